@@ -1,0 +1,76 @@
+"""The one place that reads and checks a user's AnnData."""
+
+from __future__ import annotations
+
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from anndata.abc import CSCDataset
+
+from .._expression import Expression
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    import pandas as pd
+    from anndata import AnnData
+
+
+def read_expression(
+    adata: AnnData, layer: str | None, *, rows: np.ndarray | None = None, signed: bool = False
+) -> Expression:
+    """Check `.X` or a layer and return it for reading in blocks.
+
+    Only `rows` (ascending positions; by default all) are read. `signed` admits negative values.
+    """
+    slot = ".X" if layer is None else f".layers[{layer!r}]"
+    if layer is not None:
+        require(layer, _layers(adata), "layer")
+    source = adata.X if layer is None else adata.layers[layer]
+    if source is None:
+        raise ValueError(f"There is no expression in .X. {_other_sources(adata, layer)}")
+    if 0 in adata.shape:
+        raise ValueError(f"The object has {adata.n_obs} cells and {adata.n_vars} genes. Check your filters.")
+    if isinstance(source, CSCDataset):  # stored by gene, so every block of cells would read it whole
+        source = source.to_memory()
+    expression = Expression.scan(source, rows)
+    if expression.not_finite.any():
+        raise ValueError(
+            f"{expression.not_finite.sum()} cells have NaN or infinite values in {slot}. "
+            "Remove those cells or genes, or replace the values."
+        )
+    if expression.is_signed and not signed:
+        raise ValueError(
+            f"{expression.negative.sum()} cells have negative values in {slot}, which looks scaled. "
+            + _other_sources(adata, layer)
+        )
+    return expression
+
+
+def read_labels(adata: AnnData, key: str) -> pd.Series:
+    """A column of `.obs` as categories, without those that no cell has."""
+    require(key, adata.obs.columns, ".obs column")
+    return adata.obs[key].astype("category").cat.remove_unused_categories()
+
+
+def require(name: Any, options: Iterable[Any], kind: str) -> None:
+    """Refuse a name that is not among `options`, and say what is."""
+    options = list(options)
+    if name in options:
+        return
+    shown = options if len(options) <= 30 else get_close_matches(str(name), map(str, options), 5)
+    heading = "Available" if len(options) <= 30 else f"Closest of {len(options):,}"
+    listed = ", ".join(repr(o.item() if isinstance(o, np.generic) else o) for o in shown) or "none"
+    raise ValueError(f"There is no {kind} {name!r}. {heading}: {listed}.")
+
+
+def _layers(adata: AnnData) -> list[str]:
+    return [name for name in adata.layers if name is not None]
+
+
+def _other_sources(adata: AnnData, layer: str | None) -> str:
+    ways = [f"layer={name!r}" for name in _layers(adata) if name != layer]
+    if adata.raw is not None:
+        ways.append("adata.raw.to_adata()")
+    return "Pass counts or log-normalised values" + (f": try {' or '.join(ways)}." if ways else ".")

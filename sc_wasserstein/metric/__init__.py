@@ -1,0 +1,1 @@
+"""Wasserstein singular vectors of any non-negative matrix."""

@@ -1,0 +1,1 @@
+"""Plots of stored results. They only read."""

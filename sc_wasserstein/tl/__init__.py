@@ -1,0 +1,1 @@
+"""Tools: read an AnnData, compute, and store or return the result."""

@@ -1,0 +1,1 @@
+"""Wasserstein parallel trends on point clouds."""
