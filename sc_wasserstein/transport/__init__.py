@@ -1,1 +1,7 @@
 """Optimal transport solvers."""
+
+from ._pairs import paired, pairwise
+from ._plan import exact_plan
+from ._solver import METHODS, IndefiniteKernelError, Method
+
+__all__ = ["METHODS", "IndefiniteKernelError", "Method", "exact_plan", "paired", "pairwise"]

@@ -1,0 +1,27 @@
+"""How far apart two costs are, up to a factor."""
+
+from __future__ import annotations
+
+import numpy as np
+
+#: Entries below this share of the mean are rounding noise around zero, as between duplicates.
+ZERO = 1e-6
+MEDIAN_SAMPLE = 100_000
+
+
+def residual(cost: np.ndarray, image: np.ndarray) -> float:
+    """The largest |s·cost − image| / (image + 0.01·mean image), with s the median of image / cost.
+
+    Both arguments list the same pairs. The measure is relative for near pairs too.
+    """
+    step = max(len(cost) // MEDIAN_SAMPLE, 1)
+    positive = np.flatnonzero(cost > 0)[::step]
+    factor = np.median(image[positive] / cost[positive])
+    return float((np.abs(factor * cost - image) / (image + 0.01 * image.mean())).max())
+
+
+def hilbert_distance(first: np.ndarray, second: np.ndarray) -> float:
+    """max log(first / second) − min log(first / second), over the pairs that both keep apart."""
+    apart = (first > ZERO * first.mean()) & (second > ZERO * second.mean())
+    ratios = first[apart] / second[apart]
+    return float(np.log(ratios.max() / ratios.min())) if len(ratios) else np.inf

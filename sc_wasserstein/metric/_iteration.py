@@ -1,0 +1,261 @@
+"""The power iteration for Wasserstein singular vectors.
+
+With Φ(C) = transport under C + τ‖C‖R, it seeks costs C between columns and D between rows with
+Φ_rows(C) = μD and Φ_columns(D) = λC, by applying the two maps in turn and rescaling.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
+from .._report import ConvergenceWarning, logger, warn
+from .._workers import Workers, progress
+from ..transport._pairs import checked_cost, checked_epsilon
+from ..transport._solver import Method, Solver, non_negative
+from ._diagnostics import hilbert_distance, residual
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+Scale = Literal["mean", "max"]
+DEFAULT_TOL: dict[Method, float] = {"exact": 1e-3, "sinkhorn": 5e-3, "bound": 1e-2}
+
+
+@dataclass(frozen=True)
+class Side:
+    """The rows, or the columns, of the data."""
+
+    #: One histogram for each of this side's n items, over the other side's items.
+    histograms: np.ndarray | sparse.csr_array
+    #: R, a fixed cost of shape (n, n).
+    regularizer: np.ndarray
+
+
+@dataclass(frozen=True)
+class History:
+    """One entry for each sweep."""
+
+    #: Between the column costs before and after the sweep.
+    hilbert_distance: np.ndarray
+    #: Of the columns' equation. The sweep makes the rows' equation hold.
+    residual: np.ndarray
+    #: μ and λ.
+    row_singular_value: np.ndarray
+    column_singular_value: np.ndarray
+
+
+@dataclass(frozen=True)
+class SingularVectors:
+    """A pair of costs, and how the iteration reached it."""
+
+    #: D and C: symmetric, zero on the diagonal, and of scale one.
+    row_cost: np.ndarray
+    column_cost: np.ndarray
+    #: μ and λ.
+    row_singular_value: float
+    column_singular_value: float
+    #: For the rows, then the columns: τ, and the share of the mean distance that is transport.
+    tau: tuple[float, float]
+    transport_share: tuple[float, float]
+    #: Whether both equations hold to within `tol`.
+    converged: bool
+    tol: float
+    history: History
+
+
+@dataclass(frozen=True)
+class _Image:
+    """Φ(cost) = singular_value × this `cost`."""
+
+    cost: np.ndarray
+    singular_value: float
+    tau: float
+    transport_share: float
+
+
+@dataclass(frozen=True)
+class _Map:
+    """Φ for one side, on costs of scale one."""
+
+    solver: Solver
+    regularizer: np.ndarray
+    epsilon: float
+    tau: float | None
+    transport_share: float
+    scale: Scale
+
+    def __call__(self, cost: np.ndarray) -> _Image:
+        return self.complete(self.solver.pairwise(cost, self.epsilon))
+
+    def complete(self, transport: np.ndarray) -> _Image:
+        """Add the regulariser to `transport`, in place, and rescale."""
+        moved, fixed, tau = _size(transport, "mean"), _size(self.regularizer, "mean"), self.tau
+        if tau is None:
+            tau = max(moved, 0) / fixed * (1 / self.transport_share - 1) if fixed else 0.0
+        transport += tau * self.regularizer
+        value = _size(non_negative(transport, self.epsilon), self.scale)
+        if value == 0:
+            raise ValueError(
+                "Every distance is zero: the histograms are all the same, or the cost cannot tell them apart."
+            )
+        transport /= value
+        return _Image(transport, value, tau, moved / (moved + tau * fixed))
+
+
+def power_iteration(
+    rows: Side,
+    columns: Side,
+    *,
+    method: Method,
+    epsilon: float | None = None,
+    tau: float | tuple[float, float] | None = None,
+    transport_share: float = 0.5,
+    scale: Scale = "mean",
+    start: np.ndarray | None = None,
+    max_iter: int = 50,
+    tol: float | None = None,
+    workers: Workers = Workers(),
+) -> SingularVectors:
+    """Solve Φ_rows(C) = μD and Φ_columns(D) = λC, where Φ(C) = transport under C + τ‖C‖R.
+
+    Parameters
+    ----------
+    rows, columns
+        The two families of histograms, each with its R.
+    method
+        How transport is measured; see `transport.pairwise`.
+    epsilon
+        Entropy, as a fraction of ‖C‖.
+    tau
+        τ, or one for the rows and one for the columns. With `None`, each sweep sets it so that
+        transport makes up `transport_share` of the mean distance.
+    transport_share
+        In (0, 1].
+    scale
+        ‖C‖: the mean off the diagonal, or the maximum.
+    start
+        The first cost between columns. By default, their R.
+    max_iter
+        The most sweeps. Each one solves every pair of rows, then every pair of columns.
+    tol
+        The residual at which to stop. By default 1e-3 for `"exact"`, 5e-3 for `"sinkhorn"` and
+        1e-2 for `"bound"`. Zero runs `max_iter` plain sweeps.
+    workers
+        Where the pairs are solved.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If `max_iter` sweeps leave the residual above a positive `tol`.
+    """
+    tol = DEFAULT_TOL.get(method, 0) if tol is None else tol
+    taus = tau if isinstance(tau, tuple) else (tau, tau)
+    _check(rows, columns, taus, transport_share, scale, max_iter, tol)
+    accuracy = (tol or DEFAULT_TOL.get(method, 0)) / 4
+    to_rows, to_columns = (
+        _Map(
+            Solver(side.histograms, method, accuracy, workers),
+            checked_cost(side.regularizer, side.histograms.shape[0], "regularizer"),
+            checked_epsilon(epsilon, method),
+            side_tau,
+            transport_share,
+            scale,
+        )
+        for side, side_tau in zip((rows, columns), taus, strict=True)
+    )
+    cost = _first_cost(to_columns.regularizer, start, scale)
+
+    records = []
+    for sweep in progress(range(1, max_iter + 1), "Sweeps"):
+        row = to_rows(cost)
+        column = to_columns(row.cost)
+        before, after = squareform(cost, checks=False), squareform(column.cost, checks=False)
+        error = residual(before, after)
+        records.append((hilbert_distance(before, after), error, row.singular_value, column.singular_value))
+        logger.debug("Sweep %d left a residual of %.2g", sweep, error)
+        # The residual vouches for the cost that went into the sweep, so that is the one to return.
+        if tol and error <= tol:
+            break
+        cost = column.cost
+    else:
+        if tol:
+            warn(
+                f"The costs did not converge in {max_iter} sweeps: the residual is {error:.2g}, and tol is "
+                f"{tol:g}. Raise max_iter if the residual is still falling, and tau if it is not.",
+                ConvergenceWarning,
+            )
+    return SingularVectors(
+        row_cost=row.cost,
+        column_cost=cost,
+        row_singular_value=row.singular_value,
+        column_singular_value=column.singular_value,
+        tau=(row.tau, column.tau),
+        transport_share=(row.transport_share, column.transport_share),
+        converged=error <= tol,
+        tol=tol,
+        history=History(*np.array(records).T.copy()),
+    )
+
+
+def restart_disagreement(
+    rows: Side,
+    columns: Side,
+    found: SingularVectors,
+    *,
+    n_restarts: int,
+    random_state: Any = 0,
+    **settings: Any,
+) -> float:
+    """Run again from random costs, and return the largest residual between a restart's costs and `found`'s.
+
+    A few times `tol` suggests that the solution is unique. `settings` are those of the
+    `power_iteration` that gave `found`.
+    """
+    rng = np.random.default_rng(random_state)
+    worst = 0.0
+    for _ in range(n_restarts):
+        # Few dimensions, because distances between random points in many are all alike.
+        start = squareform(pdist(rng.standard_normal((len(found.column_cost), 3))))
+        other = power_iteration(rows, columns, **settings | {"start": start})
+        for pair in ((other.row_cost, found.row_cost), (other.column_cost, found.column_cost)):
+            worst = max(worst, residual(*(squareform(cost, checks=False) for cost in pair)))
+    return worst
+
+
+def _size(cost: np.ndarray, scale: Scale) -> float:
+    return float(cost.max()) if scale == "max" else float(cost.sum()) / (cost.size - len(cost))
+
+
+def _first_cost(regularizer: np.ndarray, start: np.ndarray | None, scale: Scale) -> np.ndarray:
+    cost = regularizer if start is None else checked_cost(start, len(regularizer), "starting cost")
+    if not cost.any():
+        raise ValueError("The starting cost is zero everywhere: the columns are all the same, or `start` is.")
+    return cost / _size(cost, scale)
+
+
+def _check(
+    rows: Side,
+    columns: Side,
+    taus: tuple[float | None, float | None],
+    transport_share: float,
+    scale: Scale,
+    max_iter: int,
+    tol: float,
+) -> None:
+    shape, other = rows.histograms.shape, columns.histograms.shape
+    if shape != other[::-1] or min(shape) < 2:
+        raise ValueError(
+            f"Histograms must have shapes (n, m) and (m, n), both at least 2; not {shape}, {other}."
+        )
+    if not all(tau is None or 0 <= tau < np.inf for tau in taus):
+        raise ValueError(f"tau must be finite and non-negative, not {taus}.")
+    if not 0 < transport_share <= 1:
+        raise ValueError(f"transport_share must be above 0 and at most 1, not {transport_share}.")
+    if scale not in ("mean", "max"):
+        raise ValueError(f"scale must be 'mean' or 'max', not {scale!r}.")
+    if not (max_iter >= 1 and tol >= 0):
+        raise ValueError(f"max_iter must be at least 1 and tol at least 0, not {max_iter} and {tol}.")

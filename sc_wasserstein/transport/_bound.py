@@ -1,0 +1,74 @@
+"""A closed-form lower bound on the Sinkhorn divergence.
+
+With K = exp(−C/ε) and the self-transport scalings u_a ⊙ K u_a = a, the dual problem gives
+S(a, b) ≥ −ε log(u_aᵀ K u_b). All pairs then cost one matrix product.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import logsumexp
+
+from ._self_transport import SelfTransport, row_blocks
+
+if TYPE_CHECKING:
+    from .._workers import Workers
+
+
+def pairwise_bound(own: SelfTransport, cost: np.ndarray, epsilon: float, workers: Workers) -> np.ndarray:
+    """The bound between all histograms, as a symmetric matrix in the precision of `own`."""
+    n = len(own.scalings)
+    blocks = row_blocks(n, own.scalings.size)
+    values = np.empty((n, n), dtype=own.scalings.dtype)
+    strips = workers.map(_strip, blocks, own, cost, epsilon, label="Bound")
+    for strip, rows in zip(strips, blocks, strict=True):
+        values[rows, : rows.stop] = strip
+        values[: rows.stop, rows] = strip.T
+    return values
+
+
+def paired_bound(
+    own: SelfTransport, cost: np.ndarray, epsilon: float, pairs: np.ndarray, workers: Workers
+) -> np.ndarray:
+    """The bound for each row (i, j) of `pairs`."""
+    tasks = [pairs[rows] for rows in row_blocks(len(pairs), len(cost))]
+    return np.concatenate(list(workers.map(_listed, tasks, own, cost, epsilon, label="Bound")))
+
+
+def _strip(rows: slice, own: SelfTransport, cost: np.ndarray, epsilon: float) -> np.ndarray:
+    """`rows` against every histogram up to the last of them."""
+    overlaps = own.scalings[rows] @ own.smoothed[: rows.stop].T
+    overlaps[:, rows] = (overlaps[:, rows] + overlaps[:, rows].T) / 2
+    first, second = np.ogrid[rows, : rows.stop]
+    return _from_overlaps(overlaps, first, second, own, cost, epsilon)
+
+
+def _listed(pairs: np.ndarray, own: SelfTransport, cost: np.ndarray, epsilon: float) -> np.ndarray:
+    first, second = np.sort(pairs, axis=1).T
+    overlaps = np.vecdot(own.scalings[first], own.smoothed[second])
+    return _from_overlaps(overlaps, first, second, own, cost, epsilon)
+
+
+def _from_overlaps(
+    overlaps: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    own: SelfTransport,
+    cost: np.ndarray,
+    epsilon: float,
+) -> np.ndarray:
+    """−ε log of the `overlaps` u_firstᵀ K u_second, summed again as logarithms where they underflowed."""
+    floor = np.finfo(overlaps.dtype).tiny ** 0.65
+    logs = np.log(np.maximum(overlaps, floor))
+    lost = overlaps < floor
+    if lost.any():
+        pairs = np.sort([index[lost] for index in np.broadcast_arrays(first, second)], axis=0).T
+        logs[lost] = [_log_overlap(own.scalings[i], own.scalings[j], cost, epsilon) for i, j in pairs]
+    logs *= -epsilon
+    return logs
+
+
+def _log_overlap(u: np.ndarray, v: np.ndarray, cost: np.ndarray, epsilon: float) -> float:
+    return logsumexp(np.log(u[u > 0])[:, None] + np.log(v[v > 0]) - cost[np.ix_(u > 0, v > 0)] / epsilon)

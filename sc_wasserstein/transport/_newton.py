@@ -1,0 +1,89 @@
+"""Entropic transport by Newton's method in the log domain: slow for one pair, but sure at any epsilon."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numba import njit
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+MAX_STEPS = 500
+#: The marginal's error in the l1 norm, on the way down to epsilon and at the end.
+COARSE, FINE = 1e-2, 1e-7
+
+
+def entropic_costs(
+    task: tuple[int, np.ndarray], histograms: sparse.csr_array, cost: np.ndarray, epsilon: float
+) -> np.ndarray:
+    """Solve min ⟨P, cost⟩ + ε KL(P ‖ a ⊗ b) from histogram i to each of `others`, for `task` = (i, others)."""
+    i, others = task
+    indptr, bins, masses = histograms.indptr, histograms.indices, histograms.data
+    b = slice(indptr[i], indptr[i + 1])
+    columns = np.divide(cost[:, bins[b]], epsilon, dtype=np.float64, order="C")
+    supports = (slice(indptr[j], indptr[j + 1]) for j in others)
+    return epsilon * np.array([_solve(masses[a], masses[b], columns[bins[a]]) for a in supports])
+
+
+def _solve(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> float:
+    """The problem with ε = 1, approached through ε = ..., 16, 4 so that each start is a close one."""
+    if len(b) > len(a):
+        a, b, cost = b, a, np.ascontiguousarray(cost.T)
+    potential = np.zeros(len(b))
+    for stage in range(int(np.log(max(cost.max() / 2, 1)) / np.log(4)), -1, -1):
+        value, potential = _ascend(a, b, cost / 4**stage, 4 * potential, COARSE if stage else FINE)
+    return value
+
+
+@njit(nogil=True, cache=True)
+def _ascend(
+    a: np.ndarray, b: np.ndarray, cost: np.ndarray, potential: np.ndarray, tol: float
+) -> tuple[float, np.ndarray]:
+    """Maximise the semi-dual from `potential`, damping each step until it gains."""
+    value, plan, marginal = _semi_dual(a, b, cost, potential)
+    damping = 1.0
+    for _ in range(MAX_STEPS):
+        gradient = b - marginal
+        error = np.abs(gradient).sum()
+        if error < tol:
+            return value, potential
+        hessian = -np.dot(plan.T, plan)
+        for q in range(len(b)):
+            hessian[q, q] += marginal[q] + max(damping * error, 1e-12) * (marginal[q] + b[q])
+        trial = potential + np.linalg.solve(hessian, gradient)
+        reached = _semi_dual(a, b, cost, trial)
+        if reached[0] >= value - 1e-13 * (1 + abs(value)):
+            potential, damping = trial, damping / 4
+            value, plan, marginal = reached
+        else:
+            damping *= 8
+    raise RuntimeError("Newton's method did not converge on an entropic problem. Pass a larger epsilon.")
+
+
+@njit(nogil=True, cache=True)
+def _semi_dual(
+    a: np.ndarray, b: np.ndarray, cost: np.ndarray, g: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """⟨b, g⟩ − Σ_k a_k log Σ_q b_q exp(g_q − cost_kq); its plan with rows over √a; the column sums."""
+    n, m = cost.shape
+    plan, marginal, offset = np.empty((n, m)), np.zeros(m), np.empty(m)
+    value = 0.0
+    for q in range(m):
+        offset[q] = g[q] + np.log(b[q])
+        value += b[q] * g[q]
+    for k in range(n):
+        peak, total = -np.inf, 0.0
+        for q in range(m):
+            peak = max(peak, offset[q] - cost[k, q])
+        for q in range(m):
+            exponent = offset[q] - cost[k, q] - peak
+            plan[k, q] = np.exp(exponent) if exponent > -50 else 0.0
+            total += plan[k, q]
+        value -= a[k] * (peak + np.log(total))
+        to_mass, to_root = a[k] / total, np.sqrt(a[k]) / total
+        for q in range(m):
+            marginal[q] += plan[k, q] * to_mass
+            plan[k, q] *= to_root
+    return value, plan, marginal
