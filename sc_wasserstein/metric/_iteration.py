@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 Scale = Literal["mean", "max"]
 DEFAULT_TOL: dict[Method, float] = {"exact": 1e-3, "sinkhorn": 5e-3, "bound": 1e-2}
+#: The accuracy of a draft sweep, over the last residual; and that of every sweep when `tol` is zero.
+DRAFT, PLAIN_ACCURACY = 0.1, 5e-4
 
 
 @dataclass(frozen=True)
@@ -88,11 +90,10 @@ class _Map:
     transport_share: float
     scale: Scale
 
-    def __call__(self, cost: np.ndarray) -> _Image:
-        return self.complete(self.solver.pairwise(cost, self.epsilon))
-
-    def complete(self, transport: np.ndarray) -> _Image:
-        """Add the regulariser to `transport`, in place, and rescale."""
+    def __call__(self, cost: np.ndarray, accuracy: float, *, is_draft: bool) -> _Image:
+        transport = self.solver(cost, self.epsilon, accuracy)
+        if is_draft:  # a negative estimate says nothing of the kernel
+            np.maximum(transport, 0, out=transport)
         moved, fixed, tau = _size(transport, "mean"), _size(self.regularizer, "mean"), self.tau
         if tau is None:
             tau = max(moved, 0) / fixed * (1 / self.transport_share - 1) if fixed else 0.0
@@ -155,10 +156,9 @@ def power_iteration(
     tol = DEFAULT_TOL.get(method, 0) if tol is None else tol
     taus = tau if isinstance(tau, tuple) else (tau, tau)
     _check(rows, columns, taus, transport_share, scale, max_iter, tol)
-    accuracy = (tol or DEFAULT_TOL.get(method, 0)) / 4
     to_rows, to_columns = (
         _Map(
-            Solver(side.histograms, method, accuracy, workers),
+            Solver(side.histograms, method, workers),
             checked_cost(side.regularizer, side.histograms.shape[0], "regularizer"),
             checked_epsilon(epsilon, method),
             side_tau,
@@ -169,16 +169,20 @@ def power_iteration(
     )
     cost = _first_cost(to_columns.regularizer, start, scale)
 
-    records = []
+    records, error = [], np.inf
+    final_accuracy = tol / 4 or PLAIN_ACCURACY
     for sweep in progress(range(1, max_iter + 1), "Sweeps"):
-        row = to_rows(cost)
-        column = to_columns(row.cost)
+        # Sinkhorn's price depends on its accuracy, which is wasted on a cost that is about to change.
+        is_draft = method == "sinkhorn" and 0 < tol < DRAFT * error and sweep < max_iter
+        accuracy = DRAFT * error if is_draft else final_accuracy
+        row = to_rows(cost, accuracy, is_draft=is_draft)
+        column = to_columns(row.cost, accuracy, is_draft=is_draft)
         before, after = squareform(cost, checks=False), squareform(column.cost, checks=False)
         error = residual(before, after)
         records.append((hilbert_distance(before, after), error, row.singular_value, column.singular_value))
         logger.debug("Sweep %d left a residual of %.2g", sweep, error)
         # The residual vouches for the cost that went into the sweep, so that is the one to return.
-        if tol and error <= tol:
+        if tol and error <= tol and not is_draft:
             break
         cost = column.cost
     else:

@@ -49,9 +49,9 @@ def pairwise(
     IndefiniteKernelError
         If an entropic value is negative beyond rounding.
     """
-    solver = Solver(histograms, method, tol, workers)
+    solver = Solver(histograms, method, workers)
     cost, epsilon = checked_cost(cost, solver.histograms.shape[1]), checked_epsilon(epsilon, method)
-    return non_negative(solver.pairwise(cost, epsilon), epsilon)
+    return non_negative(solver(cost, epsilon, tol), epsilon)
 
 
 def paired(
@@ -81,8 +81,8 @@ def paired(
         return np.empty(0)
     named, positions = np.unique(pairs, return_inverse=True)
     rows = sparse.csr_array(histograms) if sparse.issparse(histograms) else histograms
-    solver = Solver(rows[named], method, tol, workers)
-    return non_negative(solver.paired(cost, epsilon, positions.reshape(pairs.shape)), epsilon)
+    solver = Solver(rows[named], method, workers)
+    return non_negative(solver(cost, epsilon, tol, positions.reshape(pairs.shape)), epsilon)
 
 
 def checked_cost(cost: np.ndarray, size: int, name: str = "cost") -> np.ndarray:

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 PRODUCT_WORK = 2**29
 #: Below this share of non-zeros, skipping the zeros beats a dense product.
 SPARSE_BELOW = 0.12
+#: A step multiplies each mode of the error by 1 − DAMPING·(1 + λ), where λ, an eigenvalue of the
+#: plan, lies in [0, 1] for a positive definite kernel and is mostly small.
+DAMPING = 0.7
 MAX_STEPS = 10_000
 
 
@@ -77,40 +80,46 @@ def row_blocks(n_rows: int, work_per_row: int) -> list[slice]:
     return spans(n_rows, int(np.clip(PRODUCT_WORK // work_per_row, 64, 512)))
 
 
+def product_on_supports(u: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    """uK. Where a row of u is sparse, its product is filled in on its support alone."""
+    is_sparse = _is_sparse(u)
+    if not is_sparse.any():
+        return u @ kernel
+    product = np.empty_like(u)
+    product[~is_sparse] = u[~is_sparse] @ kernel
+    product[is_sparse] = _gathered_product(u[is_sparse], kernel)
+    return product
+
+
+def _is_sparse(u: np.ndarray) -> np.ndarray:
+    return (u != 0).sum(axis=1) < SPARSE_BELOW * u.shape[1]
+
+
 def _solve_block(
     task: tuple[np.ndarray | sparse.csr_array, np.ndarray | None], kernel: np.ndarray, tol: float
 ) -> tuple[np.ndarray, np.ndarray]:
     histograms, start = task
-    a = (histograms.toarray() if sparse.issparse(histograms) else histograms).astype(kernel.dtype)
+    precision = np.finfo(kernel.dtype)
+    a = histograms.astype(kernel.dtype)
+    a = a.toarray() if sparse.issparse(a) else a
+    inverse = np.divide(1, a, out=np.zeros_like(a), where=a > precision.tiny)
     u = (a if start is None else start).astype(kernel.dtype)
-    is_sparse = np.count_nonzero(a, axis=1) < SPARSE_BELOW * a.shape[1]
-    smoothed = np.empty_like(u)
-    tol = max(tol, 30 * float(np.finfo(kernel.dtype).eps))
-    for rows, product in ((~is_sparse, np.matmul), (is_sparse, _product_on_supports)):
-        if rows.any():
-            u[rows], smoothed[rows] = _iterate(a[rows], u[rows], kernel, product, tol)
-    if is_sparse.any():
-        smoothed[is_sparse] = sparse.csr_array(u[is_sparse]) @ kernel
-    return u, smoothed
-
-
-def _iterate(a, u, kernel, product, tol):  # type: ignore[no-untyped-def]
-    inverse = np.divide(1, a, out=np.zeros_like(a), where=a > np.finfo(a.dtype).tiny)
     for _ in range(MAX_STEPS):
-        smoothed = product(u, kernel)
+        smoothed = product_on_supports(u, kernel)
         norms = np.sqrt(np.vecdot(u, smoothed))[:, None]
         u /= norms
         smoothed /= norms
         excess = (u * smoothed - a) * inverse
-        if np.vecdot(a * excess, excess).max() <= tol**2:
+        if np.vecdot(a * excess, excess).max() <= max(tol, 30 * precision.eps) ** 2:
+            is_sparse = _is_sparse(u)
+            smoothed[is_sparse] = sparse.csr_array(u[is_sparse]) @ kernel
             return u, smoothed
-        u /= 1 + 0.7 * excess
+        u /= 1 + DAMPING * excess
     raise RuntimeError(f"Self-transport did not converge in {MAX_STEPS} steps.")
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
-def _product_on_supports(u: np.ndarray, kernel: np.ndarray) -> np.ndarray:
-    """Each row of uK, only where that row of u is not zero."""
+def _gathered_product(u: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     product = np.zeros_like(u)
     support = np.empty(u.shape[1], np.uint32)
     for i in range(u.shape[0]):

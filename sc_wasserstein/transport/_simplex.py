@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 if TYPE_CHECKING:
-    from scipy import sparse
+    from ._tiles import Tile
 
 NONE = -1
 PARENT, DEPTH, CHILD, NEXT, PREVIOUS = range(5)
@@ -20,15 +20,12 @@ PARENT, DEPTH, CHILD, NEXT, PREVIOUS = range(5)
 UNIT = 2.0**60
 
 
-def exact_costs(task: tuple[int, np.ndarray], histograms: sparse.csr_array, cost: np.ndarray) -> np.ndarray:
-    """Solve min ⟨P, cost⟩ over the plans from histogram i to each of `others`, for `task` = (i, others)."""
-    return _one_to_many(*task, histograms.indptr, histograms.indices, histograms.data, cost)
-
-
 @njit(nogil=True, cache=True)
-def _one_to_many(
-    i: int, others: np.ndarray, indptr: np.ndarray, bins: np.ndarray, masses: np.ndarray, cost: np.ndarray
+def exact_costs(
+    tile: Tile, indptr: np.ndarray, bins: np.ndarray, masses: np.ndarray, cost: np.ndarray
 ) -> np.ndarray:
+    """Solve min ⟨P, cost⟩ over the plans between each pair of `tile`."""
+    i, others = tile
     values = np.empty(len(others))
     sinks, b = bins[indptr[i] : indptr[i + 1]], masses[indptr[i] : indptr[i + 1]]
     for position, j in enumerate(others):

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 from scipy import sparse
 
-from .._workers import Workers, spans
 from ._bound import paired_bound, pairwise_bound
-from ._newton import entropic_costs
-from ._self_transport import SelfTransport, gibbs_kernel, self_transport
+from ._self_transport import gibbs_kernel, self_transport
 from ._simplex import exact_costs
-from ._sinkhorn import divergences, half_self_costs
+from ._sinkhorn import Sinkhorn
+from ._tiles import fill_pairs, map_pairs
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from .._workers import Workers
 
 Method = Literal["exact", "sinkhorn", "bound"]
 METHODS: tuple[Method, ...] = get_args(Method)
 
-#: Entries of cost blocks in one task, so that each solver's tasks last a fraction of a second.
-SIMPLEX_WORK, SCALING_WORK, NEWTON_WORK = 2**21, 2**27, 2**17
-#: The largest cost / epsilon whose kernel each precision can scale safely.
-SINGLE_RANGE, DOUBLE_RANGE = 30, 250
+#: Entries of cost blocks in one task of the simplex method.
+SIMPLEX_WORK = 2**21
+#: Single precision serves up to this cost / epsilon, and down to this tolerance.
+SINGLE_RANGE, SINGLE_TOL = 30, 1e-4
+#: Its rounding error in an entropic value, over epsilon.
+SINGLE_NOISE = float(np.finfo(np.float32).eps)
+#: Self-transport is never cruder than this, as every estimate of an error rests on it.
+SELF_TOL = 1e-2
 
 
 class IndefiniteKernelError(ValueError):
@@ -32,114 +35,78 @@ class IndefiniteKernelError(ValueError):
 
 
 class Solver:
-    """Transport between the rows of `histograms`, to a relative accuracy of about `tol`.
+    """Transport between the rows of `histograms`.
 
-    It remembers the last self-transport, to start the next from it. Values keep their sign: see
-    `non_negative`.
+    It remembers the last self-transport, to start the next from it.
     """
 
-    def __init__(
-        self, histograms: np.ndarray | sparse.csr_array, method: Method, tol: float, workers: Workers
-    ) -> None:
+    def __init__(self, histograms: np.ndarray | sparse.csr_array, method: Method, workers: Workers) -> None:
         if method not in METHODS:
             raise ValueError(f"method must be one of {METHODS}, not {method!r}.")
-        self.histograms = _canonical(histograms)
-        self.method, self.tol, self.workers = method, tol, workers
-        self._sizes = np.diff(self.histograms.indptr)
+        self.histograms, self.method, self.workers = _canonical(histograms), method, workers
         self._originals = _first_copies(self.histograms)
         self._scalings: np.ndarray | None = None
+        self._needs_double = False
 
-    def pairwise(self, cost: np.ndarray, epsilon: float) -> np.ndarray:
-        """The symmetric matrix of all pairs."""
-        if self.method == "bound":
-            values = pairwise_bound(self._self_transport(cost, epsilon)[1], cost, epsilon, self.workers)
-        else:
-            order = np.argsort(-self._sizes, kind="stable")
-            stars = [(i, order[rank + 1 :]) for rank, i in enumerate(order)]
-            values = np.zeros((len(order), len(order)))
-            for (i, others), star in zip(stars, self._solve(stars, cost, epsilon), strict=True):
-                values[i, others] = star
-            values += values.T
-        values[self._originals[:, None] == self._originals] = 0
-        return values
+    def __call__(
+        self, cost: np.ndarray, epsilon: float, tol: float, pairs: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The values for `pairs`, or the matrix of all, each within about `tol` × (itself + 1% of the mean).
 
-    def paired(self, cost: np.ndarray, epsilon: float, pairs: np.ndarray) -> np.ndarray:
-        """One value for each row (i, j) of `pairs`."""
-        if self.method == "bound":
-            values = paired_bound(self._self_transport(cost, epsilon)[1], cost, epsilon, pairs, self.workers)
-        else:
-            order = np.argsort(pairs[:, 0], kind="stable")
-            centres, starts = np.unique(pairs[order, 0], return_index=True)
-            stars = list(zip(centres, np.split(pairs[order, 1], starts[1:]), strict=True))
-            values = np.empty(len(pairs))
-            values[order] = np.concatenate(self._solve(stars, cost, epsilon))
-        values[self._originals[pairs[:, 0]] == self._originals[pairs[:, 1]]] = 0
-        return values
-
-    def _solve(
-        self, stars: list[tuple[int, np.ndarray]], cost: np.ndarray, epsilon: float
-    ) -> list[np.ndarray]:
-        """For each star (i, others), the values from histogram i to the others."""
+        They keep their sign: see `non_negative`.
+        """
         if self.method == "exact":
-            cost = np.ascontiguousarray(cost, dtype=np.float64)
-            return self._map(exact_costs, stars, SIMPLEX_WORK, "Exact transport", cost)
-
-        kernel, own = self._self_transport(cost, epsilon)
-        halves = half_self_costs(self.histograms, own)
-        sharpness = max(cost.max() / epsilon, 1)
-        if sharpness <= DOUBLE_RANGE:
-            scaled = self._map(divergences, stars, SCALING_WORK, "Sinkhorn", kernel, own, halves, self.tol)
-            values = [epsilon * star for star in scaled]
+            values = self._exact(np.ascontiguousarray(cost, dtype=np.float64), pairs)
+        elif self._needs_double or tol < SINGLE_TOL or cost.max() > SINGLE_RANGE * epsilon:
+            values = self._entropic(cost, epsilon, tol, pairs, np.float64)
         else:
-            values = [np.full(len(others), np.nan) for _, others in stars]
-        unsolved = [(i, others[np.isnan(star)]) for (i, others), star in zip(stars, values, strict=True)]
-        solved = self._map(entropic_costs, unsolved, NEWTON_WORK, "Sinkhorn (hard pairs)", cost, epsilon)
-        for star, (i, others), costs in zip(values, unsolved, solved, strict=True):
-            star[np.isnan(star)] = costs - epsilon * (halves[i] + halves[others])
+            values = self._entropic(cost, epsilon, tol, pairs, np.float32)
+            self._needs_double = min(tol, SELF_TOL) * 0.05 * values.mean() < SINGLE_NOISE * epsilon
+            if self._needs_double:
+                return self(cost, epsilon, tol, pairs)
+        first, second = (
+            np.ix_(self._originals, self._originals) if pairs is None else self._originals[pairs.T]
+        )
+        values[first == second] = 0
         return values
 
-    def _map(
-        self,
-        function: Callable[..., np.ndarray],
-        stars: list[tuple[int, np.ndarray]],
-        work: float,
-        label: str,
-        *shared: Any,
-    ) -> list[np.ndarray]:
-        """Run `function` over the stars, cut into tasks of about `work` entries."""
-        values = [np.empty(len(others)) for _, others in stars]
-        tasks, slots = [], []
-        for (i, others), star in zip(stars, values, strict=True):
-            largest_block = int(self._sizes[i]) * int(self._sizes[others].max(initial=1))
-            for span in spans(len(others), max(int(work // largest_block), 1)):
-                tasks.append((int(i), others[span]))
-                slots.append(star[span])
-        results = self.workers.map(function, tasks, self.histograms, *shared, label=label)
-        for result, slot in zip(results, slots, strict=True):
-            slot[:] = result
-        return values
+    def _exact(self, cost: np.ndarray, pairs: np.ndarray | None) -> np.ndarray:
+        def solve(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return map_pairs(
+                exact_costs,
+                first,
+                second,
+                self.histograms,
+                cost,
+                work=SIMPLEX_WORK,
+                label="Exact transport",
+                workers=self.workers,
+            )
 
-    def _self_transport(self, cost: np.ndarray, epsilon: float) -> tuple[np.ndarray, SelfTransport]:
-        kernel = gibbs_kernel(cost, epsilon, self._precision(cost, epsilon))
+        if pairs is not None:
+            return solve(*pairs.T)
+        n = self.histograms.shape[0]
+        return fill_pairs(np.zeros((n, n)), np.True_, self.histograms, solve)
+
+    def _entropic(
+        self, cost: np.ndarray, epsilon: float, tol: float, pairs: np.ndarray | None, dtype: type[np.floating]
+    ) -> np.ndarray:
+        kernel = gibbs_kernel(cost, epsilon, dtype)
         own = self_transport(
-            self.histograms, kernel, tol=self.tol, start=self._scalings, workers=self.workers
+            self.histograms, kernel, tol=min(tol, SELF_TOL), start=self._scalings, workers=self.workers
         )
         self._scalings = own.scalings
-        return kernel, own
-
-    def _precision(self, cost: np.ndarray, epsilon: float) -> type[np.floating]:
-        """Single, if it holds the kernel and its rounding is within `tol` of 1% of a typical value."""
-        if cost.max() > SINGLE_RANGE * epsilon:
-            return np.float64
-        sample = self.histograms[:: max(self.histograms.shape[0] // 16, 1)].toarray().astype(cost.dtype)
-        sample -= sample.mean(axis=0)
-        typical = -np.vecdot(sample @ cost, sample).mean()  # the limit of large epsilon
-        return np.float32 if self.tol * 0.01 * typical > np.finfo(np.float32).eps * epsilon else np.float64
+        if self.method == "sinkhorn":
+            sinkhorn = Sinkhorn(self.histograms, cost, epsilon, kernel, own, tol, self.workers)
+            return sinkhorn.pairwise() if pairs is None else sinkhorn.paired(*pairs.T)
+        if pairs is None:
+            return pairwise_bound(own, cost, epsilon, self.workers)
+        return paired_bound(own, cost, epsilon, pairs, self.workers)
 
 
 def non_negative(values: np.ndarray, epsilon: float) -> np.ndarray:
     """Clip rounding noise to zero in place, and refuse anything more negative."""
-    noise = 10 * np.finfo(np.float32).eps * min(epsilon, np.abs(values).max(initial=0)) + 1e-13 * epsilon
+    noise = 10 * SINGLE_NOISE * min(epsilon, np.abs(values).max(initial=0)) + 1e-13 * epsilon
     if values.min(initial=0) < -noise:
         raise IndefiniteKernelError(
             f"Entropic transport gave negative distances, down to {values.min():.2g} where the largest is "

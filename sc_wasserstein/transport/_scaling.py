@@ -1,0 +1,164 @@
+"""Sinkhorn's alternate scaling on the two supports, from one histogram to many.
+
+At the two self-transport scalings, the dual of the divergence is ε(1 − u_aᵀ K u_b). Each half-step
+from there adds ε times the KL error of the marginal that it corrects. Summing these gains avoids
+the cancellation in W(a, b) − ½W(a, a) − ½W(b, b).
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numba import njit
+
+if TYPE_CHECKING:
+    from ._tiles import Tile
+
+MAX_PASSES = 300
+#: Rows are padded to whole vector registers, and taken four at a time to hide the latency of their sums.
+LANES, ROWS = 8, 4
+#: Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
+VECTORISE = {"reassoc", "contract"}
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def scaled_divergences(
+    tile: Tile,
+    indptr: np.ndarray,
+    bins: np.ndarray,
+    masses: np.ndarray,
+    scalings: np.ndarray,
+    kernel: np.ndarray,
+    smoothed: np.ndarray,
+    rates: np.ndarray,
+    tol: float,
+    floor: float,
+) -> np.ndarray:
+    """S / ε for each pair of `tile`, within `tol` × (itself + `floor`). NaN where scaling is too slow.
+
+    `scalings` runs beside `masses`, `smoothed` has a column K u_j for each histogram, and `rates`
+    is from `self_rates`.
+    """
+    i, others = tile
+    entries = slice(indptr[i], indptr[i + 1])
+    support, a, own = bins[entries], masses[entries], scalings[entries]
+    columns = _columns(kernel, support)
+    m, width = columns.shape
+    work = np.zeros((5, m + LANES), kernel.dtype)
+    u, product, b, v, ratios = work[0, :width], work[1, :width], work[2], work[3], work[4]
+    noise = (10 * np.finfo(kernel.dtype).eps) ** 2
+
+    values = np.empty(len(others))
+    for position in range(len(others)):
+        j = others[position]
+        entries = slice(indptr[j], indptr[j + 1])
+        rows = bins[entries]
+        _copy(masses[entries], b)
+        _copy(scalings[entries], v)
+        _copy(own, u)
+        for k in range(len(a)):
+            product[k] = smoothed[support[k], np.uint64(j)]
+        value = _shortfall(a, u, product) + _rescale(a, u, product, ratios)
+        values[position] = np.nan
+        for _ in range(MAX_PASSES):
+            _pass(columns, rows, b, u, v, ratios, product)
+            earlier = _gain(b[: len(rows)], ratios)
+            gain = _rescale(a, u, product, ratios)
+            value += earlier + gain
+            rate = gain / earlier if gain > noise else 0.0
+            if gain <= noise or gain < (1 - max(rate, rates[i] * rates[j])) * tol * (abs(value) + floor):
+                values[position] = value + gain * rate / (1 - rate)  # the gains to come are geometric
+                break
+    return values
+
+
+@njit(nogil=True, cache=True)
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    # Assigning to a slice takes Numba seconds to compile, and is slower too.
+    for k in range(len(source)):
+        target[k] = source[k]
+
+
+@njit(nogil=True, cache=True, fastmath=VECTORISE)
+def _shortfall(a: np.ndarray, u: np.ndarray, product: np.ndarray) -> float:
+    """1 − ⟨u, product⟩, summed as small differences."""
+    total = a.dtype.type(0)
+    for k in range(len(a)):
+        total += a[k] - u[k] * product[k]
+    return total
+
+
+@njit(nogil=True, cache=True)
+def _columns(kernel: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """kernel[:, support], padded with zeros. It is read by rows, which symmetry allows."""
+    columns = np.zeros((len(kernel), -(-len(support) // LANES) * LANES), kernel.dtype)
+    for start in range(0, len(support), 2 * LANES):
+        strip = support[start : start + 2 * LANES]
+        for row in range(len(kernel)):
+            for k in range(len(strip)):
+                columns[row, np.uint64(start + k)] = kernel[strip[k], row]
+    return columns
+
+
+@njit(nogil=True, cache=True, error_model="numpy", fastmath=VECTORISE)
+def _pass(
+    columns: np.ndarray,
+    rows: np.ndarray,
+    b: np.ndarray,
+    u: np.ndarray,
+    v: np.ndarray,
+    ratios: np.ndarray,
+    product: np.ndarray,
+) -> None:
+    """With K = columns[rows], set v = b / Ku, ratios = old v / v and product = Kᵀv, reading K once."""
+    size = len(rows)
+    product[:] = 0
+    b[size : size + ROWS] = 0
+    for q in range(0, size, ROWS):
+        r0, r1 = rows[q], rows[min(q + 1, size - 1)]
+        r2, r3 = rows[min(q + 2, size - 1)], rows[min(q + 3, size - 1)]
+        s0 = s1 = s2 = s3 = u.dtype.type(0)
+        for k in range(len(u)):
+            s0 += columns[r0, k] * u[k]
+            s1 += columns[r1, k] * u[k]
+            s2 += columns[r2, k] * u[k]
+            s3 += columns[r3, k] * u[k]
+        s0, s1, s2, s3 = b[q] / s0, b[q + 1] / s1, b[q + 2] / s2, b[q + 3] / s3
+        ratios[q], ratios[q + 1], ratios[q + 2], ratios[q + 3] = s0, s1, s2, s3
+        for k in range(len(u)):
+            product[k] += (
+                s0 * columns[r0, k] + s1 * columns[r1, k] + s2 * columns[r2, k] + s3 * columns[r3, k]
+            )
+    for q in range(size):
+        v[q], ratios[q] = ratios[q], v[q] / ratios[q]
+
+
+@njit(nogil=True, cache=True, error_model="numpy", fastmath=VECTORISE)
+def _rescale(a: np.ndarray, u: np.ndarray, product: np.ndarray, ratios: np.ndarray) -> float:
+    """Set u = a / product, and return the gain."""
+    for k in range(len(a)):
+        scaling = a[k] / product[k]
+        u[k], ratios[k] = scaling, u[k] / scaling
+    return _gain(a, ratios)
+
+
+@njit(nogil=True, cache=True, error_model="numpy", fastmath=VECTORISE)
+def _gain(masses: np.ndarray, ratios: np.ndarray) -> float:
+    """Σ mass · (r − 1 − log r). Near r = 1 it takes the series of log r = 2 artanh z, which vectorises."""
+    real = masses.dtype.type
+    one, low, high = real(1), real(0.6), real(1 / 0.6)
+    total, any_far = real(0), False
+    for k in range(len(masses)):
+        r = ratios[k]
+        z = (r - one) / (r + one)
+        w = z * z
+        term = z * (r - one - w * (real(2 / 3) + w * (real(2 / 5) + w * (real(2 / 7) + w * real(2 / 9)))))
+        near = (low < r) & (r < high)
+        total += masses[k] * (term if near else real(0))
+        any_far |= not near
+    if any_far:
+        for k in range(len(masses)):
+            if not low < ratios[k] < high:
+                total += masses[k] * (ratios[k] - one - np.log(ratios[k]))
+    return total
