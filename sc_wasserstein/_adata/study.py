@@ -1,0 +1,166 @@
+"""Read the populations that a prediction needs, and no other cell."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from .._expression import Expression, log_normalise
+from .._report import logger, warn
+from ..trends import Population, Recipe
+from ..trends._limits import require_memory, sample
+from ..trends._populations import each
+from .gate import read_expression, require
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from anndata import AnnData
+
+    from .design import Design
+
+# Means and quantiles are cheap beside plans, so they rest on more cells.
+READ_PER_MATCHED = 5
+TINY = 20
+# A stored value and its index, held by cell and by gene, and once more while being joined.
+BYTES_PER_VALUE = 24
+
+
+@dataclass(frozen=True)
+class Study:
+    """The target, if there is one, and then each usable reference, on the scale they are compared on."""
+
+    design: Design
+    layer: str | None
+    use_rep: str | None
+    groups: list[Any]
+    #: For each group and state that was read, the usable cells and their positions in the object.
+    courses: list[list[Population]]
+    rows: list[list[np.ndarray]]
+    expression: Expression
+    #: The total that counts were scaled to before their logarithm; `None` if the values were used as given.
+    depth: float | None
+
+
+def read_study(
+    adata: AnnData,
+    design: Design,
+    target: Any,
+    reference: Any,
+    *,
+    layer: str | None,
+    use_rep: str | None,
+    recipe: Recipe,
+    target_states: int = 1,
+) -> Study:
+    """Read all the target's cells in its first `target_states` states, and a sample of each reference.
+
+    With `target=None`, every group is read as a reference.
+    """
+    limit = READ_PER_MATCHED * recipe.max_cells
+    wanted = {} if target is None else {target: design.rows[target][:target_states]}
+    for group in design.groups(reference, but=target):
+        wanted[group] = [rows[sample(len(rows), limit, recipe.seed)] for rows in design.rows[group]]
+    _require_cells(design, wanted, target)
+    if adata.n_vars < 2:
+        raise ValueError(
+            f"The object has {adata.n_vars} genes, and at least two are needed. Check your filters."
+        )
+
+    read = np.sort(np.concatenate([rows for course in wanted.values() for rows in course]))
+    expression = read_expression(adata, layer, rows=read, signed=True)
+    coordinates = None if use_rep is None else read_coordinates(adata, use_rep, read)
+    usable = _usable(expression, coordinates, use_rep)
+    local = {g: [i[usable[i]] for i in map(read.searchsorted, course)] for g, course in wanted.items()}
+    local = _require_cells(design, local, target)
+    _warn_about_groups(design, local, [group for group in wanted if group not in local])
+    _require_room(expression, local[target][0] if target in local else read[:0], len(design.order) - 1)
+
+    depth = None
+    if expression.is_counts:
+        baselines = local[target][0] if target in local else np.concatenate([c[0] for c in local.values()])
+        depth = float(np.median(expression.totals[baselines])) or 1.0
+        logger.info("The values look like counts: scaling cells to %g and taking log1p.", depth)
+    values = read_values(expression, depth)
+    positions = list(local.values())
+    courses = each(
+        lambda i: Population(values[i], None if coordinates is None else coordinates[i]), positions
+    )
+    return Study(design, layer, use_rep, list(local), courses, each(read.take, positions), expression, depth)
+
+
+def read_values(expression: Expression, depth: float | None) -> sparse.csr_array:
+    """All the chosen rows, log-normalised if there is a `depth`."""
+    blocks = [block if depth is None else log_normalise(block, depth) for block in expression.blocks()]
+    return sparse.vstack(blocks, format="csr")
+
+
+def read_coordinates(adata: AnnData, use_rep: str, rows: np.ndarray) -> np.ndarray:
+    """Rows of `.obsm[use_rep]`. A cell that the representation left out has NaN throughout."""
+    require(use_rep, adata.obsm, ".obsm key")
+    stored = adata.obsm[use_rep]
+    chosen = sparse.csr_array(stored)[rows].toarray() if sparse.issparse(stored) else np.asarray(stored)[rows]
+    coordinates = chosen.astype(np.float64).reshape(len(rows), -1)
+    broken = ~np.isfinite(coordinates).all(axis=1) & ~np.isnan(coordinates).all(axis=1)
+    if broken.any():
+        raise ValueError(
+            f"{broken.sum()} cells have NaN or infinite values in .obsm[{use_rep!r}]. "
+            "Remove them, or leave use_rep out."
+        )
+    return coordinates
+
+
+def _usable(expression: Expression, coordinates: np.ndarray | None, use_rep: str | None) -> np.ndarray:
+    if coordinates is None:
+        usable, fault = (expression.totals != 0) | expression.is_signed, "are zero in every gene"
+    else:
+        usable, fault = ~np.isnan(coordinates[:, 0]), f"have no coordinates in .obsm[{use_rep!r}]"
+    if not usable.all():
+        warn(f"{(~usable).sum()} cells {fault} and are not used. Those of the target stay as they are.")
+    return usable
+
+
+def _require_cells(
+    design: Design, rows: dict[Any, list[np.ndarray]], target: Any
+) -> dict[Any, list[np.ndarray]]:
+    """The groups with two cells in every state. Too few of them, or a target without, is an error."""
+    complete = {group: course for group, course in rows.items() if min(map(len, course)) >= 2}
+    if target is not None and target not in complete:
+        raise ValueError(
+            f"The target needs at least two usable cells in each state, but {_sizes(design, rows, [target])}. "
+            "Choose another target, or check that order starts with the baseline."
+        )
+    if len(complete) < 2:
+        others = [group for group in rows if group != target]
+        raise ValueError(
+            f"No reference is left: {_sizes(design, rows, others) or 'there is no other group'}. "
+            f"A reference needs at least two usable cells in each of {design.order}."
+        )
+    return complete
+
+
+def _warn_about_groups(design: Design, used: dict[Any, list[np.ndarray]], left_out: list[Any]) -> None:
+    if left_out:
+        warn(f"Left out for want of two usable cells in each state: {_sizes(design, design.rows, left_out)}.")
+    if tiny := [group for group, course in used.items() if min(map(len, course)) < TINY]:
+        warn(
+            f"Tiny groups, of fewer than {TINY} cells, make predictions noisy: {_sizes(design, used, tiny)}."
+        )
+
+
+def _sizes(design: Design, rows: dict[Any, list[np.ndarray]], groups: Sequence[Any]) -> str:
+    smallest = [(group, int(np.argmin([len(state) for state in rows[group]]))) for group in groups]
+    return ", ".join(f"{g!r} has {len(rows[g][state])} in {design.order[state]!r}" for g, state in smallest)
+
+
+def _require_room(expression: Expression, target: np.ndarray, n_later: int) -> None:
+    n_read, n_genes = expression.shape
+    n_cells = n_read + n_later * len(target)
+    require_memory(
+        BYTES_PER_VALUE * expression.detected.sum() * (n_cells / n_read),
+        f"Holding {n_cells:,} observed and predicted cells of {n_genes:,} genes",
+        "Pass fewer genes, references or states, a part of the target, or a lower max_cells.",
+    )

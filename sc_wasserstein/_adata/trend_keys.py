@@ -1,0 +1,10 @@
+"""The names of the slots in a predicted population."""
+
+RESULT = "parallel_trends"
+EFFECT = "treatment_effect"
+SOURCE = "source_cell"
+USED = "trends_used"
+COORDINATES = "X_trends"
+DISPLACEMENT = "trends_displacement"
+CENTRE = "trends_centre"
+LOADINGS = "trends_loadings"

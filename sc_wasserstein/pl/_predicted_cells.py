@@ -1,0 +1,111 @@
+"""A prediction as cells on a plane."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._adata.stored_prediction import StoredPrediction
+from ..trends._limits import sample
+from ._roles import BESIDE, COLOURS
+from ._style import axes, finish, literal
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+
+def prediction(
+    predicted: AnnData,
+    *,
+    observed: AnnData | None = None,
+    state: Any = None,
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Axes | None:
+    """Show baseline, predicted and real cells together, on the plane of greatest variance.
+
+    Parameters
+    ----------
+    predicted
+        A result of `sw.tl.parallel_trends`.
+    observed
+        An object that may hold the target's real later cells.
+    state
+        The predicted state; by default the last.
+    ax, show
+        As in scanpy.
+
+    Returns
+    -------
+    The axes, unless they are shown.
+    """
+    stored = StoredPrediction.read(predicted)
+    state = stored.state(state)
+    start, end = stored.motion(state)
+    truth = None if observed is None else stored.observed_coordinates(observed, state)
+    ax, plane = _canvas(ax, stored, state, start, end)
+    for role, points in {"baseline": start, "observed": truth, "predicted": end}.items():
+        if points is not None:
+            _scatter(ax, points @ plane, role)
+    ax.legend(**BESIDE)
+    return finish(ax, show)
+
+
+def velocity(
+    predicted: AnnData,
+    *,
+    state: Any = None,
+    n_arrows: int = 80,
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Axes | None:
+    """Draw arrows from baseline cells to where they are predicted to go, on the plane of `sw.pl.prediction`.
+
+    Parameters
+    ----------
+    predicted
+        A result of `sw.tl.parallel_trends`.
+    state
+        The predicted state; by default the last.
+    n_arrows
+        The most cells that get an arrow.
+    ax, show
+        As in scanpy.
+
+    Returns
+    -------
+    The axes, unless they are shown.
+    """
+    stored = StoredPrediction.read(predicted)
+    state = stored.state(state)
+    start, end = stored.motion(state)
+    ax, plane = _canvas(ax, stored, state, start, end)
+    start, end, chosen = start @ plane, end @ plane, sample(len(start), n_arrows, seed=0)
+    _scatter(ax, start, "baseline")
+    _scatter(ax, end, "predicted")
+    arrows = (*start[chosen].T, *(end - start)[chosen].T)
+    ax.quiver(*arrows, angles="xy", scale_units="xy", scale=1, width=0.003, headwidth=5, alpha=0.5)
+    ax.legend(**BESIDE)
+    return finish(ax, show)
+
+
+def _canvas(
+    ax: Axes | None, stored: StoredPrediction, state: str, start: np.ndarray, end: np.ndarray
+) -> tuple[Axes, np.ndarray]:
+    """Labelled axes, and the matrix that projects coordinates on them."""
+    dimension, name = start.shape[1], literal(stored.params.get("use_rep", "PCA"))
+    plane, labels = np.eye(dimension, 2), (f"{name} 1", f"{name} 2")
+    if dimension > 2:
+        plane = np.linalg.eigh(np.cov(np.vstack([start, end]).T))[1][:, [-1, -2]]
+        plane *= np.where((end - start).mean(axis=0) @ plane < 0, -1, 1)  # cells move to the right
+        labels = (f"main axis in {name}", f"second axis in {name}")
+    ax = axes(ax, 5.6, 4)
+    ax.set(xlabel=labels[0], ylabel=labels[1], title=literal(stored.title(state)))
+    return ax, plane
+
+
+def _scatter(ax: Axes, points: np.ndarray, role: str) -> None:
+    size = np.clip(4000 / len(points), 3, 24)
+    ax.scatter(*points.T, s=size, color=COLOURS[role], alpha=0.7, linewidths=0, label=role, rasterized=True)

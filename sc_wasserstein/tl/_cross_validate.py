@@ -1,0 +1,76 @@
+"""Hold out each group in turn, to see how well it would have been predicted."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from .._adata.design import Design
+from .._adata.study import read_study
+from .._workers import Workers
+from ..trends._recipe import MAX_CELLS, N_STEPS, recipe_for
+from ..trends._validation import hold_out
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from anndata import AnnData
+    from distributed import Client
+
+
+def cross_validate(
+    adata: AnnData,
+    *,
+    group_key: str,
+    condition_key: str,
+    order: Sequence[Any] | None = None,
+    groups: Sequence[Any] | None = None,
+    layer: str | None = None,
+    use_rep: str | None = None,
+    method: str = "default",
+    n_steps: int = N_STEPS,
+    max_cells: int = MAX_CELLS,
+    n_jobs: int | None = None,
+    client: Client | None = None,
+    random_state: int | None = 0,
+) -> pd.DataFrame:
+    """Predict each group from the others, and score it beside "mean shift" and "no change".
+
+    Counts are scored after log-normalisation. Groups above five times `max_cells` are sampled.
+
+    Parameters
+    ----------
+    adata, group_key, condition_key, order
+        As for `sw.tl.parallel_trends`.
+    groups
+        The groups that take part, as targets and as references. By default, all usable ones.
+    layer, use_rep, method, n_steps, max_cells, n_jobs, client, random_state
+        As for `sw.tl.parallel_trends`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each `group`, later `state` and `method` (`"parallel trends"`, `"mean shift"`,
+        `"no change"`). The responsive genes are the 100 with the largest observed t statistic.
+
+        - `energy_distance`: between predicted and observed cells, on the responsive genes. It is
+          zero on average for a perfect prediction.
+        - `w2`: the Wasserstein distance between them. Sampling keeps it well above zero, and it
+          favours predictions with too little spread.
+        - `r2_change`: the share of the squared change in all genes' means that was predicted; zero
+          for no change and one at best.
+        - `variance_error`: the root mean square error in the responsive genes' variances.
+        - `gene_recovery`: the share of the responsive genes (at most a quarter of all genes) that
+          the prediction also ranks as such, in the right direction.
+    """
+    recipe, workers = recipe_for(method, n_steps, max_cells, random_state), Workers(n_jobs, client)
+    design = Design.read(adata, group_key, condition_key, order)
+    study = read_study(adata, design, None, groups, layer=layer, use_rep=use_rep, recipe=recipe)
+    folds = list(workers.map(hold_out, range(len(study.groups)), study.courses, recipe, label="Holding out"))
+    return pd.DataFrame(
+        {"group": group, "state": state, "method": name, **scores[index]}
+        for group, fold in zip(study.groups, folds, strict=True)
+        for index, state in enumerate(design.order[1:])
+        for name, scores in fold.items()
+    )

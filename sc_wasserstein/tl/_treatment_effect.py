@@ -1,0 +1,155 @@
+"""Compare a treated group with what it would have become untreated."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._adata import trend_keys as keys
+from .._adata.design import Design
+from .._adata.gate import read_labels, require
+from .._adata.keys import FORMAT_VERSION
+from .._adata.predicted import write_prediction
+from .._adata.study import Study, read_study
+from .._report import warn
+from .._workers import Workers
+from ..trends import predict
+from ..trends._effects import Effects, estimate_effects
+from ..trends._populations import each
+from ..trends._recipe import MAX_CELLS, N_STEPS, recipe_for
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from anndata import AnnData
+    from distributed import Client
+
+
+def treatment_effect(
+    adata: AnnData,
+    *,
+    group_key: str,
+    target: Any,
+    condition_key: str,
+    order: Sequence[Any] | None = None,
+    reference: Any | Sequence[Any] | None = None,
+    treated_from: Any = None,
+    replicate_key: str | None = None,
+    level: float = 0.95,
+    layer: str | None = None,
+    use_rep: str | None = None,
+    method: str = "default",
+    n_steps: int = N_STEPS,
+    max_cells: int = MAX_CELLS,
+    n_jobs: int | None = None,
+    client: Client | None = None,
+    random_state: int | None = 0,
+) -> AnnData:
+    """Estimate how a treated group departs from the course that untreated references predict for it.
+
+    The estimate assumes that, untreated, the target would have changed in parallel with the
+    references. Intervals come from the jackknife and cover sampling noise, not a failure of that
+    assumption. Counts are compared after log-normalisation.
+
+    Parameters
+    ----------
+    adata, group_key, condition_key, order
+        As for `sw.tl.parallel_trends`.
+    target
+        The treated group, observed in every state.
+    reference
+        One untreated group or several. By default, every other usable group.
+    treated_from
+        The first state under treatment; by default the second of `order`. The counterfactual starts
+        from the state before it. Earlier states check the assumption, with a warning if it fails.
+    replicate_key
+        The column of `.obs` that names independent samples, such as donors or wells. Whole replicates
+        are then left out in turn. Without it, cells count as independent, and intervals are too
+        narrow for conclusions about other samples.
+    level
+        The coverage of the intervals.
+    layer, use_rep, method, n_steps, max_cells, n_jobs, client, random_state
+        As for `sw.tl.parallel_trends`.
+
+    Returns
+    -------
+    AnnData
+        The counterfactual cells, with the slots of `sw.tl.parallel_trends`, and in
+        `.uns["treatment_effect"]` its `params`, `format_version` and two tables. Both have the
+        `state` as text and its `period`: `"pre"` before treatment and `"post"` under it.
+
+        - `"genes"`: for each state and `gene`, the `observed` and `counterfactual` means, their
+          difference `effect` with its interval from `low` to `high`, the `p_value`, and the
+          Benjamini–Hochberg `q_value` within the state.
+        - `"populations"`: for each state, the `energy_distance` between observed and counterfactual
+          cells in the coordinates, a cautious interval from `low` to `high`, and the `p_value`.
+    """
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+    # Discounting the baseline helps a forecast, but would bias an effect.
+    recipe = replace(
+        recipe_for(method, n_steps, max_cells, random_state), persistence=False, correlations=False
+    )
+    workers, design = Workers(n_jobs, client), Design.read(adata, group_key, condition_key, order)
+    treated_from = design.order[1] if treated_from is None else treated_from
+    require(treated_from, design.order[1:], "state after the baseline")
+    start = design.order.index(treated_from) - 1
+    options: dict[str, Any] = {"layer": layer, "use_rep": use_rep, "target_states": len(design.order)}
+    study = read_study(adata, design, design.group(target), reference, recipe=recipe, **options)
+    replicates = None if replicate_key is None else _read_replicates(adata, study, replicate_key)
+
+    tables = []
+    for period, span in {"pre": slice(start + 1), "post": slice(start, None)}.items():
+        if later := design.order[span][1:]:
+            own, *references = (course[span] for course in study.courses)
+            labels = None if replicates is None else [course[span] for course in replicates]
+            effects = estimate_effects(own, references, labels, recipe, level, workers)
+            tables.append(_tabulate(effects, later, period, adata.var_names))
+    genes, populations = (pd.concat(parts, ignore_index=True) for parts in zip(*tables, strict=True))
+    _check_pre_trend(populations[populations["period"] == "pre"], level)
+
+    prediction = predict(own[0], references, recipe, workers=workers)
+    result = write_prediction(adata, study, prediction, method, recipe, baseline=start)
+    result.uns[keys.EFFECT] = {
+        "format_version": FORMAT_VERSION,
+        "params": {"level": level} | ({} if replicate_key is None else {"replicate_key": replicate_key}),
+        "genes": genes,
+        "populations": populations,
+    }
+    return result
+
+
+def _read_replicates(adata: AnnData, study: Study, key: str) -> list[list[np.ndarray]]:
+    replicates = each(read_labels(adata, key).cat.codes.to_numpy().take, study.rows)
+    for group, course in zip(study.groups, replicates, strict=True):
+        for state, codes in zip(study.design.order, course, strict=True):
+            where = f"of {group!r} in {state!r}"
+            if (codes < 0).any():
+                raise ValueError(f"{(codes < 0).sum()} cells {where} have no {key!r}. Label or remove them.")
+            if len(np.unique(codes)) < 2:
+                raise ValueError(
+                    f"All cells {where} come from one {key!r}, and resampling needs two. "
+                    "Choose other groups, or leave replicate_key out to resample cells."
+                )
+    return replicates
+
+
+def _tabulate(effects: Effects, states: list[Any], period: str, genes: pd.Index) -> tuple[pd.DataFrame, ...]:
+    names = [str(state) for state in states]
+    labels = {"state": np.repeat(names, len(genes)), "period": period, "gene": np.tile(genes, len(names))}
+    return (
+        pd.DataFrame(labels | {name: column.ravel() for name, column in effects.genes.items()}),
+        pd.DataFrame({"state": names, "period": period, **effects.populations}),
+    )
+
+
+def _check_pre_trend(before: pd.DataFrame, level: float) -> None:
+    failed = before["state"][before["p_value"] * len(before) < 1 - level]
+    if len(failed):
+        warn(
+            f"The target already departs from its references before treatment, in {failed.tolist()}. "
+            "Later effects may not be the treatment's. Look for references that track it better."
+        )

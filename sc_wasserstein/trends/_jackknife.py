@@ -1,0 +1,55 @@
+"""Uncertainty from leaving out one unit at a time: a replicate, or a random batch of cells."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+MAX_UNITS = 20
+
+
+@dataclass(frozen=True)
+class Jackknife:
+    """Units that may span several populations, in strata that share none."""
+
+    #: For each population, the unit of each cell.
+    units: list[np.ndarray]
+    #: The stratum of each unit.
+    strata: np.ndarray
+
+    @classmethod
+    def of_cells(cls, sizes: Sequence[int], seed: int) -> Jackknife:
+        """Each unit is a random, equal share of every population."""
+        rng, n_units = np.random.default_rng(seed), min(MAX_UNITS, *sizes)
+        return cls([rng.permutation(size) % n_units for size in sizes], np.zeros(n_units, dtype=int))
+
+    @classmethod
+    def of_replicates(cls, replicates: Sequence[np.ndarray]) -> Jackknife:
+        """Each unit is a replicate, whether it was measured in one population or in several."""
+        names = np.unique(np.concatenate(replicates))
+        present = np.array([np.isin(names, labels) for labels in replicates], dtype=float)
+        strata = connected_components(present.T @ present)[1]
+        # Each unit costs a refit, so merge replicates where there are many. Dealing them out in
+        # the order of their populations leaves every population in more than one unit.
+        dealt = np.empty(len(names), dtype=int)
+        dealt[np.lexsort([*present, strata])] = np.arange(len(names)) % MAX_UNITS
+        kept, unit = np.unique(strata * MAX_UNITS + dealt, return_inverse=True)
+        return cls([unit[np.searchsorted(names, labels)] for labels in replicates], kept // MAX_UNITS)
+
+    def deviations(self, estimates: np.ndarray) -> np.ndarray:
+        """From one row of estimates per unit left out, rows whose squares sum to the variance."""
+        same = self.strata[:, None] == self.strata
+        sizes = same.sum(axis=1, keepdims=True)
+        return (estimates - same @ estimates / sizes) * np.sqrt(1 - 1 / sizes)
+
+    def degrees_of_freedom(self, squares: np.ndarray) -> np.ndarray:
+        """Satterthwaite's, for the variance that sums each column of `squares`."""
+        members = np.unique(self.strata)[:, None] == self.strata
+        parts = members @ (squares + 1e-100)
+        return parts.sum(axis=0) ** 2 / (1 / (members.sum(axis=1) - 1) @ parts**2)

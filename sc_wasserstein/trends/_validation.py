@@ -1,0 +1,83 @@
+"""Score predictions against populations that were held out."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist
+
+from .._workers import Workers
+from ._geometry import geodesic
+from ._limits import sample
+from ._prediction import predict
+from ._recipe import MAX_CELLS, METHODS, Recipe
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from ._populations import Population
+
+SCORED_GENES = 100
+
+
+def energy_distance(a: np.ndarray, b: np.ndarray) -> float:
+    """Estimate 2 E‖a − b‖ − E‖a − a′‖ − E‖b − b′‖ without bias, so that close samples can score below zero."""
+    return float(2 * cdist(a, b).mean() - pdist(a).mean() - pdist(b).mean())
+
+
+def r2_change(predicted: np.ndarray, observed: np.ndarray) -> float:
+    """The share of a squared change that was predicted: zero for no change, and NaN if there was none."""
+    return (
+        float(1 - ((observed - predicted) ** 2).sum() / (observed @ observed)) if observed.any() else np.nan
+    )
+
+
+def score(
+    predicted: Population, baseline: Population, observed: Population, seed: int = 0
+) -> dict[str, float]:
+    """Compare a prediction with the observed population, on the 100 genes that truly respond most.
+
+    Returns
+    -------
+    dict
+        The scores described in `sw.tl.cross_validate`.
+    """
+    truth, guess = _response(baseline, observed), _response(baseline, predicted)
+    genes = np.argsort(-abs(truth), kind="stable")[:SCORED_GENES]
+    a, b = (p.values[sample(len(p), MAX_CELLS, seed)][:, genes].toarray() for p in (predicted, observed))
+    # With few genes, any hundred would hold all the responsive ones.
+    n_leading = min(SCORED_GENES, max(len(truth) // 4, 1))
+    found = np.intersect1d(genes[:n_leading], np.argsort(-abs(guess), kind="stable")[:n_leading])
+    return {
+        "energy_distance": energy_distance(a, b),
+        "w2": geodesic(a, b).length,
+        "r2_change": r2_change(predicted.mean() - baseline.mean(), observed.mean() - baseline.mean()),
+        "variance_error": float(np.sqrt(np.mean((predicted.variance() - observed.variance())[genes] ** 2))),
+        "gene_recovery": np.count_nonzero(truth[found] * guess[found] > 0) / n_leading,
+    }
+
+
+def hold_out(
+    group: int, courses: Sequence[Sequence[Population]], recipe: Recipe
+) -> dict[str, list[dict[str, float]]]:
+    """Predict one group from all the others, and score each later state beside two baselines."""
+    (baseline, *observed), references = courses[group], [*courses[:group], *courses[group + 1 :]]
+    alone = Workers(n_jobs=1)  # the folds are what runs in parallel
+    predictions = {
+        "parallel trends": predict(baseline, references, recipe, workers=alone).states,
+        "mean shift": predict(baseline, references, METHODS["mean_shift"], workers=alone).states,
+        "no change": [baseline] * len(observed),
+    }
+    return {
+        name: [
+            score(state, baseline, truth, recipe.seed) for state, truth in zip(states, observed, strict=True)
+        ]
+        for name, states in predictions.items()
+    }
+
+
+def _response(before: Population, after: Population) -> np.ndarray:
+    """Welch's t for each gene."""
+    noise = before.variance() / len(before) + after.variance() / len(after)
+    return (after.mean() - before.mean()) / np.sqrt(noise + 1e-9)
