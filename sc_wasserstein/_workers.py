@@ -85,7 +85,8 @@ class Workers:
                 width = effective_n_jobs(self.n_jobs or -1)
                 pool = ThreadPoolExecutor(width)
                 stack.callback(pool.shutdown, cancel_futures=True)
-                submit, common = pool.submit, _Shared(shared)
+                submit = pool.submit
+                common: Any = _Shared(shared)
             else:
                 width = max(sum(self.client.nthreads().values()), 1)
                 # A task's result, unlike scattered data, is rebuilt if its worker dies.

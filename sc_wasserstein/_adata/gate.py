@@ -54,6 +54,38 @@ def read_labels(adata: AnnData, key: str) -> pd.Series:
     return adata.obs[key].astype("category").cat.remove_unused_categories()
 
 
+def read_gene_mask(adata: AnnData, mask: Any) -> np.ndarray:
+    """Booleans for the genes, from an array of them or the name of a `.var` column."""
+    if isinstance(mask, str):
+        require(mask, adata.var.columns, ".var column")
+        mask = adata.var[mask]
+    flags = np.array(list(mask))
+    if flags.dtype != bool or flags.shape != (adata.n_vars,):
+        raise ValueError(
+            f"mask_var must hold True or False for each of the {adata.n_vars:,} genes, not {flags.size:,} "
+            f"values of type {flags.dtype}. For a list of names, pass adata.var_names.isin(names)."
+        )
+    return flags
+
+
+def locate(names: str | Iterable[str], index: pd.Index, kind: str) -> np.ndarray:
+    """The positions of `names` in `index`, in their order. A repeated name gives each of its positions."""
+    wanted = [names] if isinstance(names, str) else list(names)
+    positions, unknown = index.get_indexer_non_unique(wanted)
+    if len(unknown):
+        require(wanted[unknown[0]], index, kind)
+    return positions
+
+
+def writable(adata: AnnData, *, copy: bool = False) -> AnnData:
+    """The object that a result will go into: `adata`, or its copy in memory."""
+    if copy:
+        return adata.to_memory(copy=True) if adata.isbacked else adata.copy()
+    if adata.isbacked and adata.is_view:
+        raise ValueError("A view of a backed file cannot hold results. Call .to_memory() on it first.")
+    return adata
+
+
 def require(name: Any, options: Iterable[Any], kind: str) -> None:
     """Refuse a name that is not among `options`, and say what is."""
     options = list(options)

@@ -1,4 +1,47 @@
 """The names of the slots that results are stored in."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
+
 #: Written into every stored result. Raise it, with a migration, when a slot changes its meaning.
 FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The slots of the singular vectors stored under `name`."""
+
+    #: In `.uns`, `.obsp` and `.varp`.
+    name: str
+    #: In `.obsp`.
+    distances: str
+    connectivities: str
+    #: In `.obsm`.
+    coordinates: str
+    profiles: str
+    module_scores: str
+    #: In `.obs` and `.var`.
+    used: str
+    #: In `.var`.
+    signal: str
+    module: str
+    #: In `.obs` and `.uns` of mapped cells.
+    novelty: str
+    mapping: str
+
+    @classmethod
+    def of(cls, name: str) -> Keys:
+        return cls(
+            name,
+            distances=f"{name}_distances",
+            connectivities=f"{name}_connectivities",
+            coordinates=f"X_{name}",
+            profiles=f"{name}_profiles",
+            module_scores=f"{name}_module_scores",
+            used=f"{name}_used",
+            signal=f"{name}_signal",
+            module=f"{name}_module",
+            novelty=f"{name}_novelty",
+            mapping=f"{name}_mapping",
+        )

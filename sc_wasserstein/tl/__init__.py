@@ -1,7 +1,20 @@
 """Tools: read an AnnData, compute, and store or return the result."""
 
 from ._cross_validate import cross_validate
+from ._gene_modules import gene_modules
+from ._groups import explain_distance, group_distances
+from ._map_cells import map_cells
 from ._parallel_trends import parallel_trends
+from ._singular_vectors import singular_vectors
 from ._treatment_effect import treatment_effect
 
-__all__ = ["cross_validate", "parallel_trends", "treatment_effect"]
+__all__ = [
+    "cross_validate",
+    "explain_distance",
+    "gene_modules",
+    "group_distances",
+    "map_cells",
+    "parallel_trends",
+    "singular_vectors",
+    "treatment_effect",
+]

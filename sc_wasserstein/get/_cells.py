@@ -1,0 +1,51 @@
+"""Distances between chosen cells."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .._adata.gate import locate
+from .._adata.stored import Stored
+from .._workers import Workers
+from ..metric._matrices import spread_square, square_block
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from anndata import AnnData
+
+
+def cell_distances(
+    adata: AnnData, cells: Iterable[str] | None = None, *, key: str = "wsv", n_jobs: int | None = None
+) -> pd.DataFrame:
+    """The distances between cells: read if they are stored, and otherwise computed by the same method.
+
+    Parameters
+    ----------
+    adata
+        After `tl.singular_vectors`, or any subset of it.
+    cells
+        Their names; by default all. A table too large for memory is refused.
+    key
+        The `key_added` of `tl.singular_vectors`.
+    n_jobs
+        Threads; by default all cores.
+
+    Returns
+    -------
+    A square table by name, with NaN for cells that took no part.
+    """
+    stored = Stored.of(adata, key)
+    chosen = np.arange(adata.n_obs) if cells is None else locate(cells, adata.obs_names, "cell")
+    used = np.flatnonzero(stored.used_cells[chosen])
+    if isinstance(adata.obsp.get(key), np.ndarray):
+        distances = square_block(adata.obsp[key], chosen[used])
+    elif len(used) < 2:
+        distances = np.zeros((len(used), len(used)))
+    else:
+        distances = stored.geometry.pairwise(stored.profiles(chosen[used]), Workers(n_jobs))
+    names = adata.obs_names[chosen]
+    return pd.DataFrame(spread_square(distances, used, len(chosen)), index=names, columns=names)

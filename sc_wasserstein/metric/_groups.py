@@ -1,0 +1,61 @@
+"""Transport between groups of rows."""
+
+from __future__ import annotations
+
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.spatial.distance import squareform
+
+from .. import transport
+from .._limits import sample
+from .._workers import spans
+from ._profiles import stack
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from .._workers import Workers
+    from ._geometry import Geometry
+    from ._profiles import Profiles
+
+#: Rows that stand for one group, and for all groups together, in transport between rows.
+ROWS_PER_GROUP, ROWS_IN_ALL = 300, 6000
+
+
+def mean_histogram(geometry: Geometry, profiles: Profiles) -> np.ndarray:
+    """A group's histogram: the mean of its rows'."""
+    blocks = (geometry.profiler.histograms(profiles[rows]) for rows in spans(profiles.shape[0], 1024))
+    total = np.sum([block.sum(axis=0, dtype=np.float64) for block in blocks], axis=0)
+    return total / total.sum()
+
+
+def net_flow(geometry: Geometry, source: Profiles, target: Profiles) -> np.ndarray:
+    """The optimal plan between two groups' histograms, without the mass that stays in its bin."""
+    first, second = mean_histogram(geometry, source), mean_histogram(geometry, target)
+    plan = transport.exact_plan(first, second, geometry.cost.astype(np.float64))
+    np.fill_diagonal(plan, 0)
+    return plan
+
+
+def over_columns(geometry: Geometry, groups: Sequence[Profiles], workers: Workers) -> np.ndarray:
+    """Exact transport between the groups' histograms, under the cost between columns."""
+    histograms = np.array([mean_histogram(geometry, group) for group in groups])
+    return transport.pairwise(histograms, geometry.cost, method="exact", workers=workers)
+
+
+def over_rows(geometry: Geometry, groups: Sequence[Profiles], seed: int, workers: Workers) -> np.ndarray:
+    """Exact transport between samples of the groups, under the distance between rows."""
+    size = int(np.clip(ROWS_IN_ALL // len(groups), 10, ROWS_PER_GROUP))
+    samples = [group[sample(group.shape[0], size, seed)] for group in groups]
+    distances = geometry.pairwise(stack(samples), workers).astype(np.float64)
+    ends = np.cumsum([rows.shape[0] for rows in samples])
+    members = [slice(end - rows.shape[0], end) for end, rows in zip(ends, samples, strict=True)]
+    costs = [distances[first, second] for first, second in combinations(members, 2)]
+    return squareform(list(workers.map(_uniform_cost, costs, label="Groups")))
+
+
+def _uniform_cost(cost: np.ndarray) -> float:
+    a, b = (np.full(n, 1 / n) for n in cost.shape)
+    return float((transport.exact_plan(a, b, np.ascontiguousarray(cost)) * cost).sum())

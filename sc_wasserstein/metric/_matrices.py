@@ -1,0 +1,50 @@
+"""Take the rows that took part out of a matrix, and put them back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+
+def square_block(matrix: Any, positions: np.ndarray) -> np.ndarray:
+    """These rows and columns of a dense or sparse matrix, as a dense array."""
+    if sparse.issparse(matrix):
+        return sparse.csr_array(matrix)[positions][:, positions].toarray()
+    return np.asarray(matrix)[np.ix_(positions, positions)]
+
+
+def spread(rows: Any, positions: np.ndarray, length: int, fill: float = 0) -> Any:
+    """`rows` at these ascending positions among `length`. Sparse rows are padded with empty ones."""
+    if len(positions) == length:
+        return rows
+    if sparse.issparse(rows):
+        sizes = spread(np.diff(rows.indptr), positions + 1, length + 1)
+        return sparse.csr_array(
+            (rows.data, rows.indices, sizes.cumsum(dtype=sizes.dtype)), (length, rows.shape[1])
+        )
+    padded = np.full((length, *rows.shape[1:]), fill, dtype=rows.dtype)
+    padded[positions] = rows
+    return padded
+
+
+def spread_square(block: Any, positions: np.ndarray, length: int) -> Any:
+    """The inverse of `square_block`, with NaN or no entries elsewhere."""
+    if len(positions) == length:
+        return block
+    if sparse.issparse(block):
+        wide = sparse.csr_array(
+            (block.data, positions[block.indices], block.indptr), (len(positions), length)
+        )
+        return spread(wide, positions, length)
+    padded = np.full((length, length), np.nan, dtype=block.dtype)
+    padded[np.ix_(positions, positions)] = block
+    return padded
+
+
+def sparse_block(block: np.ndarray, positions: np.ndarray, length: int) -> sparse.csr_array:
+    """A dense `block` at these rows and columns of a sparse matrix, with its zeros stored."""
+    n = len(positions)
+    indices, starts = np.tile(positions.astype(np.int32), n), np.arange(n + 1, dtype=np.int32) * n
+    return spread(sparse.csr_array((block.ravel(), indices, starts), (n, length)), positions, length)

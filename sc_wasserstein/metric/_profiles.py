@@ -1,0 +1,103 @@
+"""From a row of the data to its profile, and from a profile to the histogram that is transported.
+
+A profile is all that a distance needs to know of a row. It is the row's scores if histograms are
+denoised, and otherwise the histogram itself.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from ._regularizers import unit
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from .._expression import Expression
+    from .._workers import Workers
+    from ._normalisation import Normalisation
+
+Profiles: TypeAlias = np.ndarray | sparse.csr_array
+#: Enrichment below this share of a row's peak carries no mass.
+FLOOR = 0.2
+
+
+@dataclass(frozen=True)
+class Profiler:
+    """The fitted reading of rows. It sees only its own columns of the data, in its own order."""
+
+    normalisation: Normalisation | None
+    #: Scores = (values − mean) @ projection.
+    mean: np.ndarray
+    projection: np.ndarray
+    #: Enrichment = scores @ basisᵀ, with a row for each bin. `None` if histograms are not denoised.
+    basis: np.ndarray | None
+
+    def read(
+        self, expression: Expression, columns: np.ndarray, workers: Workers
+    ) -> tuple[Profiles, np.ndarray]:
+        """Every row's profile, and whether it has one. `columns` locates ours, with −1 for the absent."""
+        if self.normalisation is not None:
+            self.normalisation.check(expression)
+        present = np.flatnonzero(columns >= 0)
+        select = sparse.csr_array(
+            (np.ones(len(present), np.float32), (columns[present], present)),
+            shape=(expression.shape[1], len(columns)),
+        )
+        tasks, shared = expression.blocks(), (self, select, expression.is_counts)
+        blocks, used = zip(*workers.map(_read_block, tasks, *shared, label="Reading"), strict=True)
+        return stack(blocks), np.concatenate(used)
+
+    def histograms(self, profiles: Profiles) -> np.ndarray:
+        """One dense row for each profile."""
+        if self.basis is None:
+            return sparse.csr_array(profiles).toarray()
+        return enriched(profiles @ self.basis.T)
+
+    def directions(self, profiles: Profiles) -> np.ndarray:
+        """The scores of each profile, as a unit vector."""
+        if self.basis is None:
+            return unit(profiles @ self.projection - self.mean @ self.projection)
+        return unit(profiles.astype(np.float64))
+
+
+def stack(blocks: Sequence[Profiles]) -> Profiles:
+    """One block of profiles beneath another."""
+    return sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
+
+
+def enriched(enrichment: np.ndarray) -> np.ndarray:
+    """Histograms whose mass is the square of the enrichment above each row's floor."""
+    peaks = enrichment.max(axis=1, keepdims=True)
+    mass = (enrichment - FLOOR * peaks).astype(np.float32)
+    np.maximum(mass, 0, out=mass)
+    mass[peaks[:, 0] <= 0] = 1  # enriched nowhere
+    mass /= mass.max(axis=1, keepdims=True)
+    mass *= mass
+    mass /= mass.sum(axis=1, keepdims=True)
+    return mass
+
+
+def as_histograms(values: sparse.sparray) -> sparse.csr_array:
+    """Rows scaled to sum to one. Empty rows stay empty."""
+    rows = sparse.csr_array(values, dtype=np.float64, copy=True)
+    rows.data /= np.repeat(rows.sum(axis=1), np.diff(rows.indptr))
+    return rows
+
+
+def _read_block(
+    block: sparse.csr_array, profiler: Profiler, select: sparse.csr_array, is_counts: bool
+) -> tuple[Profiles, np.ndarray]:
+    if profiler.normalisation is not None:
+        block = profiler.normalisation(block, is_counts=is_counts)
+    values = block @ select
+    used = np.diff(values.indptr) > 0
+    if profiler.basis is None:
+        return as_histograms(values), used
+    # An absent column is taken to be at its mean, which says nothing, and not at zero, which would.
+    offset = (profiler.mean * select.sum(axis=0)) @ profiler.projection
+    return ((values @ profiler.projection - offset) * used[:, None]).astype(np.float32), used
