@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 Scale = Literal["mean", "max"]
-DEFAULT_TOL: dict[Method, float] = {"exact": 1e-3, "sinkhorn": 5e-3, "bound": 1e-2}
+ROWS, COLUMNS = 0, 1
+DEFAULT_TOL: dict[Method, float] = {"exact": 1e-3, "sinkhorn": 6e-3, "bound": 1e-2}
 #: The accuracy of a draft sweep, over the last residual; and that of every sweep when `tol` is zero.
 DRAFT, PLAIN_ACCURACY = 0.1, 5e-4
 
@@ -143,7 +144,7 @@ def power_iteration(
     max_iter
         The most sweeps. Each one solves every pair of rows, then every pair of columns.
     tol
-        The residual at which to stop. By default 1e-3 for `"exact"`, 5e-3 for `"sinkhorn"` and
+        The residual at which to stop. By default 1e-3 for `"exact"`, 6e-3 for `"sinkhorn"` and
         1e-2 for `"bound"`. Zero runs `max_iter` plain sweeps.
     workers
         Where the pairs are solved.
@@ -156,7 +157,7 @@ def power_iteration(
     tol = DEFAULT_TOL.get(method, 0) if tol is None else tol
     taus = tau if isinstance(tau, tuple) else (tau, tau)
     _check(rows, columns, taus, transport_share, scale, max_iter, tol)
-    to_rows, to_columns = (
+    maps = [
         _Map(
             Solver(side.histograms, method, workers),
             checked_cost(side.regularizer, side.histograms.shape[0], "regularizer"),
@@ -166,40 +167,43 @@ def power_iteration(
             scale,
         )
         for side, side_tau in zip((rows, columns), taus, strict=True)
-    )
-    cost = _first_cost(to_columns.regularizer, start, scale)
-
-    records, error = [], np.inf
-    final_accuracy = tol / 4 or PLAIN_ACCURACY
+    ]
+    costs = {COLUMNS: _first_cost(maps[COLUMNS].regularizer, start, scale)}
+    images: dict[int, _Image] = {}
+    records, error, converged, was_draft = [], np.inf, False, True
     for sweep in progress(range(1, max_iter + 1), "Sweeps"):
-        # Sinkhorn's price depends on its accuracy, which is wasted on a cost that is about to change.
-        is_draft = method == "sinkhorn" and 0 < tol < DRAFT * error and sweep < max_iter
-        accuracy = DRAFT * error if is_draft else final_accuracy
-        row = to_rows(cost, accuracy, is_draft=is_draft)
-        column = to_columns(row.cost, accuracy, is_draft=is_draft)
-        before, after = squareform(cost, checks=False), squareform(column.cost, checks=False)
-        error = residual(before, after)
+        for side, other in ((ROWS, COLUMNS), (COLUMNS, ROWS)):
+            # Sinkhorn's price depends on its accuracy, which is wasted on a cost that is about to change.
+            is_draft = method == "sinkhorn" and 0 < 10 * tol < error and sweep < max_iter
+            accuracy = DRAFT * error if is_draft else tol / 2 or PLAIN_ACCURACY
+            images[side] = image = maps[side](costs[other], accuracy, is_draft=is_draft)
+            if side in costs:
+                before, after = squareform(costs[side], checks=False), squareform(image.cost, checks=False)
+                error = residual(before, after)
+                # The other cost is the image of the one before, so that is the pair that was checked.
+                converged = error <= tol and not (is_draft or was_draft)
+                if converged and tol:
+                    break
+            costs[side], was_draft = image.cost, is_draft
+        row, column = images[ROWS], images[COLUMNS]
         records.append((hilbert_distance(before, after), error, row.singular_value, column.singular_value))
         logger.debug("Sweep %d left a residual of %.2g", sweep, error)
-        # The residual vouches for the cost that went into the sweep, so that is the one to return.
-        if tol and error <= tol and not is_draft:
+        if converged and tol:
             break
-        cost = column.cost
-    else:
-        if tol:
-            warn(
-                f"The costs did not converge in {max_iter} sweeps: the residual is {error:.2g}, and tol is "
-                f"{tol:g}. Raise max_iter if the residual is still falling, and tau if it is not.",
-                ConvergenceWarning,
-            )
+    if tol and not converged:
+        warn(
+            f"The costs did not converge in {max_iter} sweeps: the residual is {error:.2g}, and tol is "
+            f"{tol:g}. Raise max_iter if the residual is still falling, and tau if it is not.",
+            ConvergenceWarning,
+        )
     return SingularVectors(
-        row_cost=row.cost,
-        column_cost=cost,
+        row_cost=costs[ROWS],
+        column_cost=costs[COLUMNS],
         row_singular_value=row.singular_value,
         column_singular_value=column.singular_value,
         tau=(row.tau, column.tau),
         transport_share=(row.transport_share, column.transport_share),
-        converged=error <= tol,
+        converged=converged,
         tol=tol,
         history=History(*np.array(records).T.copy()),
     )

@@ -1,8 +1,11 @@
 """A closed-form estimate of the Sinkhorn divergence for all pairs, with its error. Units are ε.
 
 From the bound B = −log(u_aᵀ K u_b), rescaling a alone gains G_a = −⟨a, log(K u_b / K u_a)⟩ − B,
-and rescaling b alone gains G_b. The estimate is B + G_a + G_b. Near a = b, along a mode of the
-self-transport plan with eigenvalue λ, it falls short of the divergence by (G_a + G_b) λ / (1 − λ).
+and rescaling b alone gains G_b. The estimate is B + G_a + G_b. It misses only the coupling of the two
+rescalings, of strength σ ≈ √(λ_a λ_b), and to second order that is worth at most
+
+    (2σ √(G_a G_b) + σ² (G_a + G_b)) / (1 − σ²).
+
 So it is sharp wherever K is close to rank one on either support.
 """
 
@@ -11,6 +14,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numba import njit
 from scipy import sparse
 
 from ._self_transport import SPARSE_BELOW, SelfTransport, product_on_supports, row_blocks
@@ -38,14 +42,14 @@ def pairwise_estimate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The estimates and their errors, as symmetric matrices. `halves` holds each ½W(a, a)."""
     n, dtype = len(rates), own.scalings.dtype
-    smoothed = np.ascontiguousarray(own.smoothed.T)
+    smoothed = own.smoothed.T.copy()
     blocks = row_blocks(n, own.scalings.size // 4)
-    tasks = [(histograms[rows], own.scalings[rows], halves[rows], rates[rows]) for rows in blocks]
-    estimates, errors = np.empty((n, n), dtype), np.empty((n, n), dtype)
-    strips = workers.map(_strip, tasks, smoothed, np.log(smoothed), rates, label="Sinkhorn (closed form)")
+    tasks = [(histograms[rows], own.scalings[rows], halves[rows]) for rows in blocks]
+    bounds, gains = np.empty((n, n), dtype), np.empty((n, n), dtype)
+    strips = workers.map(_half_steps, tasks, smoothed, np.log(smoothed), label="Sinkhorn (closed form)")
     for strip, rows in zip(strips, blocks, strict=True):
-        estimates[rows], errors[rows] = strip
-    return estimates + estimates.T, errors + errors.T
+        bounds[rows], gains[rows] = strip
+    return _combine(bounds, gains, np.sqrt(rates))
 
 
 def _squared_eigenvalues(rows: slice, own: SelfTransport, squared_kernel: np.ndarray) -> np.ndarray:
@@ -55,17 +59,24 @@ def _squared_eigenvalues(rows: slice, own: SelfTransport, squared_kernel: np.nda
     return np.vecdot(weights, product_on_supports(weights, squared_kernel))
 
 
-def _strip(
-    task: tuple[sparse.csr_array, np.ndarray, np.ndarray, np.ndarray],
-    smoothed: np.ndarray,
-    log_smoothed: np.ndarray,
-    rates: np.ndarray,
+def _half_steps(
+    task: tuple[sparse.csr_array, np.ndarray, np.ndarray], smoothed: np.ndarray, log_smoothed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows' shares, ½B + G_a and its error, against every histogram."""
-    histograms, u, halves, own_rates = task
+    """B and G_a, from each of the task's histograms a to every b."""
+    histograms, u, halves = task
     a = histograms.astype(u.dtype)
     a, u = (a, sparse.csr_array(u)) if a.nnz < SPARSE_BELOW * u.size else (a.toarray(), u)
     bounds = -np.log(u @ smoothed)
-    gains = -(a @ log_smoothed) - halves[:, None].astype(u.dtype) - bounds
-    rate = np.outer(np.sqrt(own_rates), np.sqrt(rates))
-    return bounds / 2 + gains, np.abs(gains) * rate / (1 - rate)
+    return bounds, -(a @ log_smoothed) - halves[:, None].astype(u.dtype) - bounds
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _combine(bounds: np.ndarray, gains: np.ndarray, root_rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Overwrite B with the estimate, and G with its error."""
+    for i in range(len(bounds)):
+        for j in range(i + 1):
+            both, coupling = gains[i, j] + gains[j, i], root_rates[i] * root_rates[j]
+            error = 2 * np.sqrt(abs(gains[i, j] * gains[j, i])) + coupling * abs(both)
+            bounds[i, j] = bounds[j, i] = bounds[i, j] + both
+            gains[i, j] = gains[j, i] = error * coupling / (1 - coupling * coupling)
+    return bounds, gains
