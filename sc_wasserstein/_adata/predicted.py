@@ -32,8 +32,8 @@ def write_prediction(
 
     coordinates = np.full((len(later) + 1, len(rows), prediction.baseline.coordinates.shape[1]), np.nan)
     coordinates[:, used] = [state.coordinates for state in (prediction.baseline, *prediction.states)]
-    predicted.obsm[study.use_rep or keys.COORDINATES] = np.vstack(coordinates[1:])
-    predicted.obsm[keys.DISPLACEMENT] = np.vstack(coordinates[1:] - coordinates[0])
+    predicted.obsm[study.use_rep or keys.COORDINATES] = np.concatenate(coordinates[1:])
+    predicted.obsm[keys.DISPLACEMENT] = np.concatenate(coordinates[1:] - coordinates[0])
     if prediction.components is not None:
         predicted.var[keys.CENTRE] = prediction.components.centre
         predicted.varm[keys.LOADINGS] = prediction.components.loadings

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._limits import sample
 from ..trends import Population
-from ..trends._limits import sample
 from ..trends._populations import Components
 from . import trend_keys as keys
 from .gate import read_expression, read_labels, require
@@ -25,7 +25,7 @@ MAX_SHOWN = 5000
 
 @dataclass(frozen=True)
 class StoredPrediction:
-    """A result of `tl.parallel_trends`. States are text, and populations are samples on the compared scale."""
+    """A result of `tl.parallel_trends`. States are text, and counts are read log-normalised."""
 
     predicted: AnnData
     record: dict[str, Any]

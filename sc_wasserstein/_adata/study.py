@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from .._expression import Expression, log_normalise
+from .._limits import require_memory, sample
 from .._report import logger, warn
 from ..trends import Population, Recipe
-from ..trends._limits import require_memory, sample
 from ..trends._populations import each
 from .gate import read_expression, require
 
@@ -130,7 +130,7 @@ def _require_cells(
     complete = {group: course for group, course in rows.items() if min(map(len, course)) >= 2}
     if target is not None and target not in complete:
         raise ValueError(
-            f"The target needs at least two usable cells in each state, but {_sizes(design, rows, [target])}. "
+            f"The target needs two usable cells in each state, but {_sizes(design, rows, [target])}. "
             "Choose another target, or check that order starts with the baseline."
         )
     if len(complete) < 2:

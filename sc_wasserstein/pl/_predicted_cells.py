@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._adata.stored_prediction import StoredPrediction
-from ..trends._limits import sample
+from .._limits import sample
 from ._roles import BESIDE, COLOURS
 from ._style import axes, finish, literal
 
@@ -108,4 +108,5 @@ def _canvas(
 
 def _scatter(ax: Axes, points: np.ndarray, role: str) -> None:
     size = np.clip(4000 / len(points), 3, 24)
-    ax.scatter(*points.T, s=size, color=COLOURS[role], alpha=0.7, linewidths=0, label=role, rasterized=True)
+    x, y = points.T
+    ax.scatter(x, y, s=size, color=COLOURS[role], alpha=0.7, linewidths=0, label=role, rasterized=True)

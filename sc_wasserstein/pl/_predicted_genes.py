@@ -151,7 +151,8 @@ def time_course(
         times = np.arange(len(stored.order))
     ax = axes(ax, 5.8, 3.4)
     real = [stored.observed(observed, state) for state in later]
-    for role, course in {"predicted": [baseline, *states], "observed": [baseline, *real]}.items():
+    courses: dict[str, list[Any]] = {"predicted": [baseline, *states], "observed": [baseline, *real]}
+    for role, course in courses.items():
         seen = {t: cells.values[:, column].toarray() for t, cells in zip(times, course, strict=True) if cells}
         low, high = np.transpose([np.quantile(values, [0.25, 0.75]) for values in seen.values()])
         ax.fill_between(list(seen), low, high, color=COLOURS[role], alpha=0.2, linewidth=0)

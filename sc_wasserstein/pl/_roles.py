@@ -1,5 +1,7 @@
 """The colour of each role in plots of predictions. They stay apart for colour-blind readers."""
 
+from typing import Any
+
 COLOURS = {
     "baseline": "#9a9a9a",
     "predicted": "#d55e00",
@@ -9,4 +11,4 @@ COLOURS = {
     "no change": "#9a9a9a",
 }
 #: Where a legend goes, so that it never hides data.
-BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}

@@ -19,6 +19,7 @@ SCORES = {
     "w2": "W₂ (lower is better)",
     "r2_change": "R² of the change in means (higher is better)",
     "variance_error": "error in variances (lower is better)",
+    "covariance_error": "error in covariances (lower is better)",
     "gene_recovery": "responsive genes recovered (higher is better)",
 }
 MARKERS = {"no change": "s", "mean shift": "D", "parallel trends": "o"}

@@ -60,7 +60,8 @@ def cross_validate(
           favours predictions with too little spread.
         - `r2_change`: the share of the squared change in all genes' means that was predicted; zero
           for no change and one at best.
-        - `variance_error`: the root mean square error in the responsive genes' variances.
+        - `variance_error`, `covariance_error`: the root mean square errors in the responsive genes'
+          variances, and in the covariances between them.
         - `gene_recovery`: the share of the responsive genes (at most a quarter of all genes) that
           the prediction also ranks as such, in the right direction.
     """

@@ -85,7 +85,8 @@ def treatment_effect(
           difference `effect` with its interval from `low` to `high`, the `p_value`, and the
           Benjamini–Hochberg `q_value` within the state.
         - `"populations"`: for each state, the `energy_distance` between observed and counterfactual
-          cells in the coordinates, a cautious interval from `low` to `high`, and the `p_value`.
+          cells, a cautious interval from `low` to `high`, and the `p_value`. It is measured in the
+          leading coordinates, in units of their spread within populations.
     """
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")

@@ -9,10 +9,11 @@ import numpy as np
 from scipy import sparse, special
 
 from .._workers import Workers
+from ._gaussian import Gaussian
 from ._jackknife import Jackknife
-from ._motion import advance
-from ._populations import each, is_signed
-from ._prediction import weigh, with_coordinates
+from ._motion import advance, leading_axes
+from ._populations import N_COMPONENTS, each, flatten, is_signed, with_coordinates
+from ._references import Blend
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -23,8 +24,10 @@ if TYPE_CHECKING:
 # The test of whole populations refits once per unit, so it works on less.
 REFIT_CELLS = 500
 REFIT_STEPS = 5
+CELLS_PER_DIMENSION = 8
 N_DIRECTIONS = 128
-N_THRESHOLDS = 64
+N_THRESHOLDS = 48
+SMOOTHING = 1.0
 
 
 @dataclass(frozen=True)
@@ -48,16 +51,19 @@ def estimate_effects(
 
     `replicates` labels the cells of each state of the target and then of each reference.
     """
-    blend, _ = weigh(target[0], references, recipe)
+    blend = Blend.fit(target[0], references, recipe.weighted)
     weights, courses = blend.used(blend.weights), [target, *blend.used(references)]
+    # A tiny reference of little weight should not limit the whole analysis.
+    fewest = min(*map(len, target), blend.sizes[blend.weights.argmax()])
     if replicates is None:
-        jackknife = Jackknife.of_cells([len(state) for course in courses for state in course], recipe.seed)
+        jackknife = Jackknife.of_cells([len(p) for p in flatten(courses)], fewest, recipe.seed)
     else:
         labelled = [replicates[0], *blend.used(replicates[1:])]
-        jackknife = Jackknife.of_replicates([state for course in labelled for state in course])
+        jackknife = Jackknife.of_replicates(flatten(labelled))
+    clouds = _test_coordinates(courses, fewest, recipe)
     return Effects(
         _gene_effects(courses, weights, jackknife, level),
-        _population_effects(courses, weights, jackknife, recipe, level, workers),
+        _population_effects(clouds, weights, jackknife, recipe, level, workers),
     )
 
 
@@ -68,7 +74,7 @@ def _gene_effects(
     from scipy import stats
 
     n_states, n_units = len(courses[0]), len(jackknife.strata)
-    populations = [state for course in courses for state in course]
+    populations = flatten(courses)
     # For each state: all cells first, then without each unit.
     totals = np.zeros((n_states, n_units + 1, populations[0].values.shape[1]))
     for index, (population, units) in enumerate(zip(populations, jackknife.units, strict=True)):
@@ -101,8 +107,19 @@ def _means_without(population: Population, units: np.ndarray, n_units: int) -> n
     return np.vstack([population.mean(), (sums.sum(axis=0) - sums) / (len(units) - sizes)])
 
 
+def _test_coordinates(
+    courses: Sequence[Sequence[Population]], n_cells: int, recipe: Recipe
+) -> list[list[np.ndarray]]:
+    """As many leading coordinates as `n_cells` support. With more, the fit's own bias reads as an effect."""
+    # The observed states help to choose the axes, or an effect on otherwise quiet genes would go unseen.
+    clouds = each(lambda p: p.coordinates, with_coordinates(courses, recipe.seed)[0])
+    limit = np.clip(min(n_cells, recipe.max_cells) // CELLS_PER_DIMENSION, 2, N_COMPONENTS)
+    axes = leading_axes(flatten(clouds), limit)
+    return each(lambda cloud: cloud @ axes, clouds)
+
+
 def _population_effects(
-    courses: Sequence[Sequence[Population]],
+    clouds: Sequence[Sequence[np.ndarray]],
     weights: Sequence[float],
     jackknife: Jackknife,
     recipe: Recipe,
@@ -116,11 +133,9 @@ def _population_effects(
     """
     from scipy import stats
 
-    # The observed states help to choose the axes, or an effect on otherwise quiet genes would go unseen.
-    courses = with_coordinates(courses[0][0], courses, recipe.seed)[1]
     units, rng = iter(jackknife.units), np.random.default_rng(recipe.seed)
-    samples = each(lambda p: _sample_units(p, next(units), min(recipe.max_cells, REFIT_CELLS), rng), courses)
-    slices = _Slices.covering(np.vstack([points for course in samples for points, _ in course]), rng)
+    samples = each(lambda p: _sample_units(p, next(units), min(recipe.max_cells, REFIT_CELLS), rng), clouds)
+    slices = _Slices.covering([points for points, _ in flatten(samples)], rng)
     shared = (samples, weights, slices, replace(recipe, n_steps=min(recipe.n_steps, REFIT_STEPS)))
     gaps = workers.map(_gaps_without, range(-1, len(jackknife.strata)), *shared, label="Resampling")
 
@@ -138,35 +153,42 @@ def _population_effects(
 
 
 def _sample_units(
-    population: Population, units: np.ndarray, size: int, rng: np.random.Generator
+    points: np.ndarray, units: np.ndarray, size: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Coordinates and units of at most `size` cells, with every unit in proportion."""
     by_unit = np.lexsort([rng.random(len(units)), units])
     rows = by_unit[np.linspace(0, len(units) - 1, min(size, len(units))).round().astype(int)]
-    return population.coordinates[rows], units[rows]
+    return points[rows], units[rows]
 
 
 @dataclass(frozen=True)
 class _Slices:
-    """Distribution functions along random lines, scaled so that squared distances are energy distances."""
+    """Distribution functions along random lines, scaled so that squared distances are energy distances.
+
+    Coordinates are in units of their spread within populations, or the widest few would drown the
+    rest. Steps are slightly smoothed, since the jackknife overstates the noise of rough statistics.
+    """
 
     directions: np.ndarray
     thresholds: np.ndarray
     scale: np.ndarray
 
     @classmethod
-    def covering(cls, points: np.ndarray, rng: np.random.Generator) -> _Slices:
-        dimension = points.shape[1]
-        directions = rng.standard_normal((dimension, N_DIRECTIONS))
-        directions /= np.linalg.norm(directions, axis=0)
-        edges = np.quantile(points @ directions, np.linspace(0, 1, N_THRESHOLDS + 1), axis=0)
+    def covering(cls, clouds: Sequence[np.ndarray], rng: np.random.Generator) -> _Slices:
+        spectrum, axes = np.linalg.eigh(np.mean([Gaussian.fit(cloud).covariance for cloud in clouds], axis=0))
+        lines = rng.standard_normal((len(axes), N_DIRECTIONS))
+        directions = (
+            axes / np.sqrt(spectrum + (1e-6 * spectrum[-1] or 1)) @ (lines / np.linalg.norm(lines, axis=0))
+        )
+        shadows = np.vstack(clouds) @ directions
+        thresholds, gaps = np.linspace(shadows.min(axis=0), shadows.max(axis=0), N_THRESHOLDS, retstep=True)
         # A vector's length is this many times the mean length of its shadow on a random line.
-        stretch = np.sqrt(np.pi) * special.poch(dimension / 2, 0.5)
-        scale = np.sqrt(2 * stretch * np.diff(edges, axis=0) / N_DIRECTIONS)
-        return cls(directions, (edges[1:] + edges[:-1]) / 2, scale)
+        stretch = np.sqrt(np.pi) * special.poch(len(axes) / 2, 0.5)
+        return cls(directions, thresholds, np.sqrt(2 * stretch * gaps / N_DIRECTIONS))
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        return (self.scale * ((points @ self.directions)[:, None] <= self.thresholds).mean(axis=0)).ravel()
+        steps = (self.thresholds - (points @ self.directions)[:, None]) / SMOOTHING
+        return (self.scale * steps.clip(-0.5, 0.5).mean(axis=0)).ravel()
 
 
 def _gaps_without(

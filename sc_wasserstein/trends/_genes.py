@@ -31,7 +31,7 @@ def combine_quantiles(
     mean = np.sum([c * v.mean(axis=1, dtype=np.float64) for c, v in ordered], axis=0)
     detected = np.full(n_genes, n_cells)
     if not signed:
-        detected = np.rint(n_cells * _detection_rate(ordered, sum(shares), mean)).astype(int)
+        detected = np.rint(n_cells * _detection_rate(ordered, np.sum(shares, axis=0), mean)).astype(int)
 
     genes, ranks = np.nonzero(np.arange(n_cells) < detected[:, None])
     levels = (ranks + 0.5) / detected[genes]

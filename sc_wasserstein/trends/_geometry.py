@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+from .._limits import require_memory
 from ..transport import exact_plan
 from ._fields import GradientField, as_cloud, as_velocities, place_knots, project
-from ._limits import require_memory
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -54,13 +54,19 @@ class Geodesic:
         shares = self.destinations()
         return shares @ self.target - shares.sum(axis=1)[:, None] * self.source
 
-    def transport(self, velocities: np.ndarray, n_steps: int = N_STEPS) -> GradientField:
-        """Carry velocities at the source to the target, projecting after each of `n_steps` steps."""
+    def transport(
+        self, velocities: np.ndarray, n_steps: int = N_STEPS, *, affine: bool = False
+    ) -> GradientField:
+        """Carry velocities at the source to the target, projecting after each of `n_steps` steps.
+
+        With `affine`, the projection is on affine gradient fields only.
+        """
         if n_steps < 1:
             raise ValueError(f"n_steps must be at least 1, not {n_steps}.")
         carried = as_velocities(velocities, self.source)[self.rows]
         # Knots ride along with the mass. New knots at each step would lose some of the field each time.
-        first, last = np.hsplit(place_knots(np.hstack([self.at(0), self.at(1)]), self.mass), 2)
+        ends = np.hstack([self.at(0), self.at(1)])
+        first, last = np.hsplit(ends[:0] if affine else place_knots(ends, self.mass), 2)
         for time in np.arange(1, n_steps + 1) / n_steps:
             points = self.at(time)
             field = project(points, carried, weights=self.mass, knots=first + time * (last - first))

@@ -24,9 +24,9 @@ class Jackknife:
     strata: np.ndarray
 
     @classmethod
-    def of_cells(cls, sizes: Sequence[int], seed: int) -> Jackknife:
+    def of_cells(cls, sizes: Sequence[int], n_units: int, seed: int) -> Jackknife:
         """Each unit is a random, equal share of every population."""
-        rng, n_units = np.random.default_rng(seed), min(MAX_UNITS, *sizes)
+        rng, n_units = np.random.default_rng(seed), min(n_units, MAX_UNITS)
         return cls([rng.permutation(size) % n_units for size in sizes], np.zeros(n_units, dtype=int))
 
     @classmethod

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 from scipy.spatial.distance import cdist
 
+from .._limits import sample
 from .._workers import Workers, spans
-from ._fields import GradientField
+from ._fields import GradientField, as_cloud, place_knots
 from ._gaussian import Gaussian
 from ._geometry import geodesic
-from ._limits import sample
+from ._populations import flatten
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 # A projection costs the square of the dimension per point, and plans learn little from more.
 MAX_DIMENSIONS = 50
+SHAPE_LEVEL = 0.001
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,8 @@ def advance(
     workers: Workers,
     label: str | None = None,
 ) -> Iterator[Step]:
-    """Yield each later state: fit every reference's field on samples, and move all cells by the mean field."""
-    axes = _leading_axes([target, *(state for course in references for state in course)])
+    """Yield each later state: fit each reference's field on samples, and move all cells by their mean."""
+    axes = leading_axes([target, *flatten(references)], MAX_DIMENSIONS)
     rows = sample(len(target), recipe.max_cells, recipe.seed)
     proxies = _nearest(target @ axes, rows)
     for state in range(1, len(references[0])):
@@ -100,8 +102,12 @@ def _fit_trend(reference: tuple[np.ndarray, np.ndarray], target: _Summary, recip
     before, after = (_summarise(points, recipe) for points in reference)
     if recipe.geometry == "plans":
         change, bridge = geodesic(before.points, after.points), geodesic(before.points, target.points)
-        field = bridge.transport(change.log(), recipe.n_steps) if recipe.projection else None
-        matches = bridge.origins()
+        field, matches = None, bridge.origins()
+        if recipe.projection:
+            affine = recipe.parsimony and _same_shape(before, after) and _same_shape(before, target)
+            # Moments give an affine change without the noise of matching.
+            trend = before.gaussian.log(after.gaussian)(before.points) if affine else change.log()
+            field = bridge.transport(trend, recipe.n_steps, affine=affine)
         return Trend(field, matches @ before.selection, matches @ change.destinations() @ after.selection)
     field = None
     if recipe.geometry == "gaussian":
@@ -109,10 +115,26 @@ def _fit_trend(reference: tuple[np.ndarray, np.ndarray], target: _Summary, recip
     return Trend(field, *(sparse.csr_array((len(target.points), len(points))) for points in reference))
 
 
-def _leading_axes(clouds: Sequence[np.ndarray]) -> np.ndarray:
-    if clouds[0].shape[1] <= MAX_DIMENSIONS:
+def _same_shape(first: _Summary, second: _Summary) -> bool:
+    """Whether an affine map could explain the difference, by Hotelling's test on distances to knots.
+
+    A plan between two samples wiggles even then, and a flexible field would follow the wiggles.
+    """
+    clouds = [first.points + first.gaussian.log(second.gaussian)(first.points), second.points]
+    knots = place_knots(*as_cloud(np.vstack(clouds)))
+    if not len(knots):
+        return True
+    a, b = (Gaussian.fit(cdist(cloud, knots)) for cloud in clouds)
+    noise = a.covariance / len(clouds[0]) + b.covariance / len(clouds[1])
+    statistic = (a.mean - b.mean) @ np.linalg.pinv(noise, 1e-10, hermitian=True) @ (a.mean - b.mean)
+    return bool(special.chdtrc(len(knots), statistic) > SHAPE_LEVEL)
+
+
+def leading_axes(clouds: Sequence[np.ndarray], limit: int) -> np.ndarray:
+    """The clouds' own axes or, where those are more than `limit`, their principal ones."""
+    if clouds[0].shape[1] <= limit:
         return np.eye(clouds[0].shape[1])
-    return np.linalg.eigh(Gaussian.fit(np.vstack(clouds)).covariance)[1][:, -MAX_DIMENSIONS:]
+    return np.linalg.eigh(Gaussian.fit(np.vstack(clouds)).covariance)[1][:, -limit:]
 
 
 def _nearest(points: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from ._limits import sample
+from .._limits import sample
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -83,6 +83,21 @@ class Components:
         return replace(
             population, coordinates=population.values @ self.loadings - self.centre @ self.loadings
         )
+
+
+def with_coordinates(
+    courses: Sequence[Sequence[Population]], seed: int
+) -> tuple[Sequence[Sequence[Population]], Components | None]:
+    """The populations as they are if all have coordinates, or else in their joint principal components."""
+    if all(population.coordinates is not None for population in flatten(courses)):
+        return courses, None
+    components = Components.fit(flatten(courses), seed)
+    return each(components.embed, courses), components
+
+
+def flatten(courses: Sequence[Sequence[Any]]) -> list[Any]:
+    """Every state of every group."""
+    return [state for course in courses for state in course]
 
 
 def each(function: Callable[[Any], Any], courses: Sequence[Sequence[Any]]) -> list[list[Any]]:

@@ -11,7 +11,7 @@ from scipy import sparse
 from .._workers import Workers
 from ._genes import covariance
 from ._motion import advance
-from ._populations import Components, Population, each, is_signed
+from ._populations import Components, Population, each, flatten, is_signed, with_coordinates
 from ._recipe import Recipe
 from ._references import Blend
 from ._translation import Calibration, MovedGenes, fit_decoder, translate
@@ -66,14 +66,15 @@ def predict(
         Values are never negative unless some of the input is.
     """
     recipe, workers = recipe or Recipe(), workers or Workers()
-    target, references, components = with_coordinates(target, references, recipe.seed)
-    signed = is_signed(_flatten(target, references))
-    blend, means = weigh(target, references, recipe)
+    _check(target, references)
+    ((target,), *references), components = with_coordinates([[target], *references], recipe.seed)
+    signed = is_signed([target, *flatten(references)])
+    blend, means = Blend.fit(target, references, recipe.weighted), np.array(each(Population.mean, references))
     states, persistence = [], []
     for state, (coordinates, moved) in enumerate(_move(target, references, blend, means, recipe, workers), 1):
         carry_over, calibration = np.ones(means.shape[2]), None
         if recipe.quantiles:
-            if recipe.persistence:
+            if recipe.persistence and blend.is_validated:
                 carry_over = blend.carry_over(target.mean(), means[:, 0], means[:, state], signed)
             ends = [(course[0], course[state]) for course in references]
             calibration = _calibrate(moved, ends, blend, carry_over, recipe)
@@ -82,29 +83,11 @@ def predict(
     return Prediction(target, states, blend.weights, blend.sharpness, np.array(persistence), components)
 
 
-def with_coordinates(
-    target: Population, references: Sequence[Sequence[Population]], seed: int
-) -> tuple[Population, Sequence[Sequence[Population]], Components | None]:
-    """Check that the populations agree, and give them principal components unless all have coordinates."""
+def _check(target: Population, references: Sequence[Sequence[Population]]) -> None:
     if len({len(course) for course in references}) != 1 or len(references[0]) < 2:
         raise ValueError("Pass at least one reference, each with the same two or more states.")
-    populations = _flatten(target, references)
-    if any(p.values.shape[1] != target.values.shape[1] or len(p) < 2 for p in populations):
+    if any(p.values.shape[1] != target.values.shape[1] or len(p) < 2 for p in [target, *flatten(references)]):
         raise ValueError("Every population needs the same genes and at least two cells.")
-    if all(p.coordinates is not None for p in populations):
-        return target, references, None
-    components = Components.fit(populations, seed)
-    return components.embed(target), each(components.embed, references), components
-
-
-def weigh(
-    target: Population, references: Sequence[Sequence[Population]], recipe: Recipe
-) -> tuple[Blend, np.ndarray]:
-    """The blend of references, and their means as references × states × genes."""
-    means = np.array(each(Population.mean, references))
-    if not recipe.weighted:
-        return Blend.equal(len(references)), means
-    return Blend.fit(target.mean(), len(target), means, np.min(each(len, references), axis=1)), means
 
 
 def _move(
@@ -117,7 +100,7 @@ def _move(
 ) -> Iterator[tuple[np.ndarray, MovedGenes]]:
     """Yield the target's coordinates and genes in each later state, as the geometry alone gives them."""
     courses, weights = blend.used(references), blend.used(blend.weights)
-    decoder, baseline = fit_decoder(_flatten(target, courses)), target.values.T.tocsr()
+    decoder, baseline = fit_decoder([target, *flatten(courses)]), target.values.T.tocsr()
     carried, correction = 0, np.zeros(target.coordinates.shape)
     clouds = each(lambda population: population.coordinates, courses)
     for state, step in enumerate(
@@ -143,7 +126,7 @@ def _calibrate(
     for weight, (before, after) in zip(blend.used(blend.weights), blend.used(ends), strict=True):
         terms.append((-weight * carry_over, before.values.T.tocsr()))
         terms.append((np.full_like(carry_over, weight), after.values.T.tocsr()))
-    if not (recipe.correlations and len(blend.contrasts) and moved.baseline.shape[1] <= MAX_BORROWERS):
+    if not (recipe.correlations and blend.is_validated and moved.baseline.shape[1] <= MAX_BORROWERS):
         return Calibration(terms, np.arange(0), np.zeros((0, 0)), 0.0)
     change = sum(c * values.mean(axis=1) for c, values in terms) - moved.baseline.mean(axis=1)
     linked = np.argsort(-abs(change), kind="stable")[:LINKED_GENES]
@@ -151,7 +134,3 @@ def _calibrate(
     own, (i, j) = covariance(moved.baseline[linked].toarray()), np.triu_indices(len(linked), 1)
     kept, _ = blend.persistence(own[i, j], first[:, i, j], last[:, i, j])
     return Calibration(terms, linked, np.tensordot(blend.weights, last, 1), 1 - kept)
-
-
-def _flatten(target: Population, references: Sequence[Sequence[Population]]) -> list[Population]:
-    return [target, *(state for course in references for state in course)]

@@ -21,6 +21,8 @@ class Recipe:
         What moves the coordinates: exact `"plans"`, the `"gaussian"` closed form, or the mean `"shift"`.
     projection
         Whether fields carried along plans are projected on gradient fields.
+    parsimony
+        Whether those fields are kept affine unless the populations clearly differ in shape.
     weighted
         Whether references are weighted by how well they stand in for the target.
     quantiles
@@ -39,6 +41,7 @@ class Recipe:
 
     geometry: Literal["plans", "gaussian", "shift"] = "plans"
     projection: bool = True
+    parsimony: bool = True
     weighted: bool = True
     quantiles: bool = True
     persistence: bool = True
@@ -58,7 +61,7 @@ class Recipe:
 #: The recipe behind each `method` of `sw.tl.parallel_trends`.
 METHODS = {
     "default": Recipe(),
-    "paper": Recipe(weighted=False, quantiles=False),
+    "paper": Recipe(parsimony=False, weighted=False, quantiles=False),
     "gaussian": Recipe("gaussian", quantiles=False),
     "mean_shift": Recipe("shift", weighted=False, quantiles=False),
 }

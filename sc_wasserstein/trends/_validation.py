@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
+from .._limits import sample
 from .._workers import Workers
 from ._geometry import geodesic
-from ._limits import sample
 from ._prediction import predict
 from ._recipe import MAX_CELLS, METHODS, Recipe
 
@@ -22,15 +22,14 @@ SCORED_GENES = 100
 
 
 def energy_distance(a: np.ndarray, b: np.ndarray) -> float:
-    """Estimate 2 E‖a − b‖ − E‖a − a′‖ − E‖b − b′‖ without bias, so that close samples can score below zero."""
+    """An unbiased estimate of 2 E‖a − b‖ − E‖a − a′‖ − E‖b − b′‖, which can fall below zero."""
     return float(2 * cdist(a, b).mean() - pdist(a).mean() - pdist(b).mean())
 
 
 def r2_change(predicted: np.ndarray, observed: np.ndarray) -> float:
     """The share of a squared change that was predicted: zero for no change, and NaN if there was none."""
-    return (
-        float(1 - ((observed - predicted) ** 2).sum() / (observed @ observed)) if observed.any() else np.nan
-    )
+    total = (observed**2).sum()
+    return float(1 - ((observed - predicted) ** 2).sum() / total) if total else np.nan
 
 
 def score(
@@ -43,17 +42,21 @@ def score(
     dict
         The scores described in `sw.tl.cross_validate`.
     """
-    truth, guess = _response(baseline, observed), _response(baseline, predicted)
+    change, predicted_change = observed.mean() - baseline.mean(), predicted.mean() - baseline.mean()
+    noise = np.sqrt(baseline.variance() / len(baseline) + observed.variance() / len(observed) + 1e-9)
+    truth, guess = change / noise, predicted_change / np.maximum(noise, np.median(noise))
     genes = np.argsort(-abs(truth), kind="stable")[:SCORED_GENES]
     a, b = (p.values[sample(len(p), MAX_CELLS, seed)][:, genes].toarray() for p in (predicted, observed))
     # With few genes, any hundred would hold all the responsive ones.
     n_leading = min(SCORED_GENES, max(len(truth) // 4, 1))
     found = np.intersect1d(genes[:n_leading], np.argsort(-abs(guess), kind="stable")[:n_leading])
+    pairs = np.triu_indices(len(genes), 1)
     return {
         "energy_distance": energy_distance(a, b),
         "w2": geodesic(a, b).length,
-        "r2_change": r2_change(predicted.mean() - baseline.mean(), observed.mean() - baseline.mean()),
+        "r2_change": r2_change(predicted_change, change),
         "variance_error": float(np.sqrt(np.mean((predicted.variance() - observed.variance())[genes] ** 2))),
+        "covariance_error": float(np.sqrt(np.mean((np.cov(a.T) - np.cov(b.T))[pairs] ** 2))),
         "gene_recovery": np.count_nonzero(truth[found] * guess[found] > 0) / n_leading,
     }
 
@@ -75,9 +78,3 @@ def hold_out(
         ]
         for name, states in predictions.items()
     }
-
-
-def _response(before: Population, after: Population) -> np.ndarray:
-    """Welch's t for each gene."""
-    noise = before.variance() / len(before) + after.variance() / len(after)
-    return (after.mean() - before.mean()) / np.sqrt(noise + 1e-9)
