@@ -1,13 +1,25 @@
 """Plots of stored results. They only read."""
 
+from ._convergence import convergence
 from ._effects import gene_effects, population_effects
+from ._explanation import explanation
+from ._gene_map import gene_map
+from ._heat_maps import cell_distances, gene_distances, group_distances
+from ._module_scores import module_scores
 from ._predicted_cells import prediction, velocity
 from ._predicted_genes import gene_distributions, predicted_change, time_course
 from ._trust import reference_weights, validation
 
 __all__ = [
+    "cell_distances",
+    "convergence",
+    "explanation",
+    "gene_distances",
     "gene_distributions",
     "gene_effects",
+    "gene_map",
+    "group_distances",
+    "module_scores",
     "population_effects",
     "predicted_change",
     "prediction",
