@@ -1,0 +1,132 @@
+"""The command line, as a user meets it."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import anndata as ad
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import sc_wasserstein as sw
+from sc_wasserstein.__main__ import main
+
+
+@pytest.fixture
+def adata(tmp_path, monkeypatch):
+    """Counts, which are also in `in.h5ad` in an otherwise empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    adata = sw.datasets.simulated_response(n_groups=2, n_cells=30, n_genes=60)
+    adata.write_h5ad("in.h5ad")
+    return adata
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
+
+
+def refused(*arguments):
+    """The one line that the command ends with, having changed no file."""
+    before = files()
+    with pytest.raises(SystemExit) as stop:
+        main(arguments)
+    assert files() == before
+    assert re.fullmatch("error: .+", stop.value.code)
+    return stop.value.code
+
+
+def test_the_demo_finds_biology_and_keeps_an_earlier_figure(tmp_path):
+    (earlier := tmp_path / "sc_wasserstein_demo.png").write_text("earlier")
+    command = [sys.executable, "-X", "importtime", "-m", "sc_wasserstein"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert re.search(r"MS4A1 \(B cells\).*CD79[AB]", run.stdout)
+    scores = dict(re.findall(r"^  (\D+?) +(-?[\d.]+)$", run.stdout.partition("Simulated")[2], re.MULTILINE))
+    assert float(scores["parallel trends"]) < float(scores["mean shift"]) < float(scores["no change"])
+    assert not re.search(r"warning: |\| +(umap|pynndescent)$", run.stderr, re.MULTILINE)
+    assert earlier.read_text() == "earlier"
+    assert plt.imread(tmp_path / "sc_wasserstein_demo_2.png").std() > 0.1
+
+
+def test_a_file_gets_the_result_of_the_bare_calls(adata):
+    before = files()
+    main(["in.h5ad", "out.h5ad"])
+    assert {path.name for path in Path().iterdir()} == {"in.h5ad", "out.h5ad", "out.png"}
+    assert before.items() <= files().items()
+    written = ad.read_h5ad("out.h5ad")
+    sw.tl.singular_vectors(adata)
+    sw.tl.gene_modules(adata)
+    np.testing.assert_allclose(written.obsp["wsv"], adata.obsp["wsv"], atol=1e-5)
+    assert written.var["wsv_module"].cat.codes.tolist() == adata.var["wsv_module"].cat.codes.tolist()
+
+
+def test_too_few_genes_for_modules_still_give_a_result(adata, capsys):
+    adata[:, adata.var["marker_of"] == "none"][:, :4].copy().write_h5ad("few.h5ad")
+    main(["few.h5ad", "out.h5ad"])
+    assert "no modules" in capsys.readouterr().out
+    assert ad.read_h5ad("out.h5ad").varp["wsv"].shape == (4, 4)
+
+
+@pytest.mark.parametrize("options", [["--raw"], ["--layer", "counts"]])
+def test_scaled_values_are_refused_with_options_that_work(adata, options):
+    adata.raw, adata.layers["counts"] = adata.copy(), adata.X.copy()
+    adata.X = adata.X.toarray() - 1
+    adata.write_h5ad("in.h5ad")
+    assert "--layer 'counts' or --raw" in refused("in.h5ad", "out.h5ad")
+    main(["in.h5ad", "out.h5ad", *options])
+    assert ad.read_h5ad("out.h5ad").uns["wsv"]["settings"]["read_as"] == "counts"
+
+
+@pytest.mark.usefixtures("adata")
+@pytest.mark.parametrize(
+    "output", ["in.h5ad", "sub/../in.h5ad", "here/in.h5ad", "soft.h5ad", "hard.h5ad", "x.h5ad"]
+)
+def test_the_input_is_never_overwritten(output):
+    Path("sub").mkdir()
+    Path("here").symlink_to(".")
+    Path("soft.h5ad").symlink_to("in.h5ad")
+    Path("x.png").symlink_to("in.h5ad")
+    Path("hard.h5ad").hardlink_to("in.h5ad")
+    assert "is the input" in refused("in.h5ad", output, "--overwrite")
+
+
+@pytest.mark.usefixtures("adata")
+@pytest.mark.parametrize("existing", ["out.h5ad", "out.png"])
+def test_output_is_replaced_only_on_request(existing):
+    Path(existing).write_text("earlier")
+    assert f"{existing} exists" in refused("in.h5ad", "out.h5ad")
+    main(["in.h5ad", "out.h5ad", "--overwrite"])
+    assert Path(existing).read_bytes() != b"earlier"
+
+
+@pytest.mark.usefixtures("adata")
+def test_a_failed_write_leaves_earlier_output_whole(monkeypatch):
+    def fill_the_disk(_, path):
+        path.write_text("half")
+        raise OSError("No space left on device")
+
+    Path("out.h5ad").write_text("earlier")
+    monkeypatch.setattr(ad.AnnData, "write_h5ad", fill_the_disk)
+    assert "No space" in refused("in.h5ad", "out.h5ad", "--overwrite")
+
+
+@pytest.mark.usefixtures("adata")
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("in.h5ad", "both an input and an output"),
+        ("--raw", "both an input and an output"),
+        ("missing.h5ad out.h5ad", "no file missing.h5ad"),
+        ("text.h5ad out.h5ad", "cannot be read"),
+        ("in.h5ad out.png", "must end in .h5ad"),
+        ("in.h5ad missing/out.h5ad", "not a folder that you can write to"),
+        ("in.h5ad folder.h5ad --overwrite", "is a folder"),
+        ("in.h5ad out.h5ad --raw", "has no .raw"),
+    ],
+)
+def test_mistakes_are_found_before_computing(arguments, message, monkeypatch):
+    Path("text.h5ad").write_text("cell,gene\n")
+    Path("folder.h5ad").mkdir()
+    monkeypatch.delattr(sw.tl, "singular_vectors")
+    assert message in refused(*arguments.split())
