@@ -67,7 +67,11 @@ class Expression:
     @property
     def is_counts(self) -> bool:
         """Whether values grow in proportion to molecules, as counts and CPM do and logarithms do not."""
-        return not self.is_signed and (self.is_integer or self.largest > LARGEST_LOGARITHM)
+        totals = self.totals[self.totals > 0]
+        has_target_sum = len(totals) > 1 and np.ptp(totals) < 1e-4 * totals.max()
+        return not self.is_signed and bool(
+            self.is_integer or self.largest > LARGEST_LOGARITHM or has_target_sum
+        )
 
     def blocks(self, rows: np.ndarray | None = None) -> Iterator[sparse.csr_array]:
         """Yield `rows` (ascending; by default all) in consecutive float32 blocks, the caller's to change."""

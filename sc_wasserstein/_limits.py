@@ -18,5 +18,6 @@ def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     total = psutil.virtual_memory().total
     if n_bytes > total:
         raise MemoryError(
-            f"{what} needs about {n_bytes / 1e9:,.1f} GB, and this machine has {total / 1e9:,.1f} GB. {remedy}"
+            f"{what} needs about {n_bytes / 1e9:,.1f} GB, and this machine has {total / 1e9:,.1f} GB. "
+            + remedy
         )

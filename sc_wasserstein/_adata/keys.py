@@ -32,6 +32,8 @@ class Keys:
 
     @classmethod
     def of(cls, name: str) -> Keys:
+        if not name or "/" in name:
+            raise ValueError(f"key_added={name!r} could not be saved to a file. Pass a name with no '/'.")
         return cls(
             name,
             distances=f"{name}_distances",

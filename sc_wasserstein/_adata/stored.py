@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from ..metric._profiles import Profiles
 
 
-def write_metric(adata: AnnData, key: str, metric: Metric, settings: dict[str, Any]) -> None:
-    """Replace whatever `key` held. Every slot is built before the first is set."""
-    keys, (n_cells, n_genes) = Keys.of(key), adata.shape
+def write_metric(adata: AnnData, keys: Keys, metric: Metric, settings: dict[str, Any]) -> None:
+    """Replace whatever `keys` held. Every slot is built before the first is set."""
+    key, (n_cells, n_genes) = keys.name, adata.shape
     cells, genes = metric.rows, metric.columns
     # scanpy's tools expect the matrix classes, not the array ones.
     obsp = {

@@ -93,7 +93,7 @@ def _denoised(
     others = np.setdiff1d(allowed, spectrum.columns)
     others = spectrum.strongest(others, N_VARIABLE + N_STRUCTURED - len(spectrum.columns))
     columns = np.unique(np.r_[spectrum.columns, others, kept])
-    bins, basis = spectrum.strongest(columns), spectrum.loadings * spectrum.weights
+    bins, basis = spectrum.strongest(columns, N_STRUCTURED), spectrum.loadings * spectrum.weights
     directions = spectrum.directions(values)
     chosen = choose_landmarks(directions, n_detected, N_LANDMARKS)
     return Problem(

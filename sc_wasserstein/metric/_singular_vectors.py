@@ -96,7 +96,7 @@ def singular_vectors(
     workers
         Where the work runs.
     """
-    _check(method, epsilon, regularizer, scale, transform, n_neighbors)
+    _check(method, epsilon, tau, regularizer, scale, transform, n_neighbors)
     expression = matrix if isinstance(matrix, Expression) else Expression.scan(matrix)
     if expression.is_signed or expression.not_finite.any():
         raise ValueError("The matrix must be finite and non-negative: its rows and columns are histograms.")
@@ -217,6 +217,7 @@ def _start(start: Any, bins: np.ndarray, n_columns: int) -> np.ndarray | None:
 def _check(
     method: Method,
     epsilon: float | None,
+    tau: Any,
     regularizer: Regularizer,
     scale: Scale,
     transform: Transform,
@@ -234,5 +235,7 @@ def _check(
         raise ValueError(
             f"epsilon must be positive and finite, not {epsilon}. For none, pass method='exact'."
         )
+    if np.shape(tau) not in ((), (2,)):
+        raise ValueError(f"tau must be one number, or one for cells and one for genes; not {tau}.")
     if k < 2:
         raise ValueError(f"n_neighbors counts the cell itself, so it must be at least 2, not {k}.")

@@ -36,7 +36,7 @@ class Spectrum:
         """The scores of each row, as a unit vector."""
         return unit(values[:, self.columns] @ self.projection - self.mean @ self.projection)
 
-    def strongest(self, among: np.ndarray, n: int = N_STRUCTURED) -> np.ndarray:
+    def strongest(self, among: np.ndarray, n: int) -> np.ndarray:
         """The `n` of these columns that the components explain best, in ascending order."""
         strength = np.linalg.norm(self.loadings[among], axis=1)
         return np.sort(among[np.argsort(-strength, kind="stable")[:n]])
@@ -76,7 +76,7 @@ def fit_spectrum(values: sparse.csr_array, allowed: np.ndarray, seed: int) -> Sp
     if len(allowed) <= N_VARIABLE:
         return decompose(allowed)
     variable = allowed[_most_dispersed(values[:, allowed])]
-    return decompose(np.union1d(variable, decompose(variable).strongest(allowed)))
+    return decompose(np.union1d(variable, decompose(variable).strongest(allowed, N_STRUCTURED)))
 
 
 def _components(matrix: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import metric
 from .._adata.gate import locate, read_expression, read_gene_mask, require, writable
+from .._adata.keys import Keys
 from .._adata.stored import write_metric
 from .._report import logger, warn
 from .._workers import Workers
@@ -131,7 +132,7 @@ def singular_vectors(
     sw.get.nearest_genes(adata, "MS4A1")
     ```
     """
-    workers, target = Workers(n_jobs, client), writable(adata, copy=copy)
+    keys, workers, target = Keys.of(key_added), Workers(n_jobs, client), writable(adata, copy=copy)
     keep = np.isin(np.arange(adata.n_vars), locate(keep_genes, adata.var_names, "gene"))
     if isinstance(start, str):
         require(start, adata.varp, ".varp key")
@@ -167,7 +168,7 @@ def singular_vectors(
 
     read_as = "counts" if expression.is_counts else "logarithms"
     write_metric(
-        target, key_added, found, choices | {"layer": layer, "read_as": read_as, "random_state": random_state}
+        target, keys, found, choices | {"layer": layer, "read_as": read_as, "random_state": random_state}
     )
     logger.info(
         "Used %d cells and %d genes: %s",

@@ -1,0 +1,78 @@
+"""New cells land where cells like them are."""
+
+import anndata as ad
+import numpy as np
+import pytest
+import scanpy as sc
+
+import sc_wasserstein as sw
+
+
+@pytest.fixture
+def query(simulate):
+    return simulate([10, 10, 10], depth=150, seed=1)
+
+
+@pytest.mark.parametrize("options", [{}, {"transform": "log1p", "regularizer": "l1", "method": "sinkhorn"}])
+@pytest.mark.parametrize("log", [False, True])
+def test_the_references_own_cells_return_to_their_places(counts, options, log):
+    reference = sw.tl.singular_vectors(counts, copy=True, **options)
+    again = counts[::7, ::-1].copy()
+    if log:
+        sc.pp.normalize_total(again, target_sum=1e4)
+        sc.pp.log1p(again)
+    sw.tl.map_cells(again, reference=reference)
+    np.testing.assert_allclose(again.obsm["X_wsv"], reference.obsm["X_wsv"][::7], atol=5e-3)
+    assert again.obs["wsv_novelty"].max() < 1e-3
+
+
+def test_labels_transfer_and_the_cells_own_are_kept(fitted, query):
+    fitted.obs.loc[fitted.obs_names[::3], "type"] = np.nan
+    before = query.obs["type"].copy()
+    sw.tl.map_cells(query, reference=fitted, labels="type")
+    assert query.obs["type"].equals(before)
+    assert query.obs["wsv_type"].equals(before)
+    assert query.obs["wsv_type_confidence"].between(0.2, 1 + 1e-6).all()
+
+
+def test_missing_genes_are_reported(fitted, query):
+    with pytest.warns(sw.DataWarning, match="20 of the reference's 60 genes"):
+        mapped = sw.tl.map_cells(
+            query[:, np.arange(60) % 3 > 0], reference=fitted, labels=["type"], copy=True
+        )
+    assert set(mapped.uns["wsv_mapping"]["missing_genes"]) == set(fitted.var_names[::3])
+    assert mapped.obs["wsv_type"].equals(query.obs["type"])
+
+
+def test_a_type_that_the_reference_lacks_is_novel(fitted, simulate):
+    query = simulate([10, 10, 10, 10], seed=1)
+    sw.tl.map_cells(query, reference=fitted)
+    novelty = query.obs["wsv_novelty"]
+    assert novelty[30:].min() > novelty[:30].max()
+
+
+def test_empty_cells_get_no_label(fitted, query):
+    query.X = query.X.toarray() * (np.arange(30) != 4)[:, None]
+    with pytest.warns(sw.DataWarning, match="1 cells"):
+        sw.tl.map_cells(query, reference=fitted, labels="type")
+    assert (
+        list(np.flatnonzero(query.obs["wsv_type"].isna()))
+        == list(np.flatnonzero(~query.obs["wsv_used"]))
+        == [4]
+    )
+
+
+def test_refusals_write_nothing(fitted, query):
+    partial = ad.AnnData(np.log1p(fitted.X.toarray()), var=fitted.var[[]])
+    sw.tl.singular_vectors(partial)
+    for adata, options, match in (
+        (query[:, :20], {"reference": fitted}, "40 of the reference's 60 genes"),
+        (query, {"reference": fitted, "labels": "tpye"}, "'type'"),
+        (query, {"reference": query}, "no singular vectors"),
+        (query, {"reference": partial}, "Log-normalise them"),
+        (fitted, {"reference": fitted}, "key_added"),
+    ):
+        before = repr(adata)
+        with pytest.raises(ValueError, match=match):
+            sw.tl.map_cells(adata, **options)
+        assert repr(adata) == before
