@@ -45,7 +45,8 @@ def module_scores(expression: Expression, columns: np.ndarray, weights: np.ndarr
         for block in expression.blocks():
             yield (block if depth is None else log_normalise(block, depth))[:, columns].astype(np.float64)
 
-    mean, square = sum(np.array([b.sum(axis=0), (b * b).sum(axis=0)]) for b in blocks()) / expression.shape[0]
+    sums = [(block.sum(axis=0), (block * block).sum(axis=0)) for block in blocks()]
+    mean, square = np.sum(sums, axis=0) / expression.shape[0]
     spread = np.sqrt(np.maximum(square - mean**2, 0))
     weights = weights / weights.sum(axis=0) / np.where(spread > 0, spread, np.inf)[:, None]
     return np.vstack([(block @ weights - mean @ weights).astype(np.float32) for block in blocks()])

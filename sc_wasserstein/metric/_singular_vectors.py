@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, get_args
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._expression import Expression
 from .._limits import require_memory
-from .._report import ConvergenceWarning, warn
 from .._workers import Workers, one_blas_thread
-from ..transport import METHODS, Method
+from ..transport import Method
 from ._chart import Chart
 from ._geometry import Geometry
-from ._iteration import Scale, Side, SingularVectors, power_iteration, restart_disagreement
-from ._iteration import _size as size
-from ._matrices import square_block
+from ._iteration import Scale, SingularVectors
+from ._learning import Settings, all_columns, all_rows, learn
 from ._neighbours import Neighbours
 from ._problem import Problem, Transform, pose
-from ._regularizers import Regularizer, regularizer_matrix, unit
+from ._regularizers import Regularizer
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -28,9 +26,6 @@ if TYPE_CHECKING:
 
 #: Above this many rows, only neighbours' distances are kept.
 DENSE_LIMIT = 5000
-#: ε as a multiple of the mean cost, where the bound ranks pairs as the divergence does; and the paper's.
-DEFAULT_EPSILON: dict[Scale, float] = {"mean": 1.5, "max": 0.1}
-TRANSPORT_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -96,146 +91,51 @@ def singular_vectors(
     workers
         Where the work runs.
     """
-    _check(method, epsilon, tau, regularizer, scale, transform, n_neighbors)
+    settings = Settings(method, epsilon, tau, regularizer, scale, start, max_iter, tol, n_restarts)
     expression = matrix if isinstance(matrix, Expression) else Expression.scan(matrix)
-    if expression.is_signed or expression.not_finite.any():
-        raise ValueError("The matrix must be finite and non-negative: its rows and columns are histograms.")
     n_rows, n_columns = expression.shape
     dense = n_rows <= DENSE_LIMIT if dense is None else dense
-    if dense:
-        require_memory(56 * n_rows**2, f"The distance matrix of {n_rows:,} cells", "Pass dense=False.")
     keep = np.zeros(n_columns, dtype=bool) if keep is None else keep
-    epsilon = 0.0 if method == "exact" else DEFAULT_EPSILON[scale] if epsilon is None else epsilon
+    settings.check(n_columns)
+    _check(expression, transform, n_neighbors, dense)
 
     with one_blas_thread():
         problem = pose(expression, transform, mask, keep, every_row=dense, seed=seed)
         profiles, used = problem.profiler.read(expression, problem.inputs, workers)
-        landmarks, anchors, rows = (
-            profiles[problem.landmarks],
-            profiles[problem.anchors],
-            np.flatnonzero(used),
+        learned = learn(problem, profiles[problem.landmarks], settings, seed, workers)
+        anchors, profiles, k = profiles[problem.anchors], profiles[used], min(n_neighbors, used.sum()) - 1
+        distances, geometry = (
+            all_rows(learned, profiles, scale, workers) if dense else (None, learned.geometry)
         )
-        profiles = profiles[rows]
-
-        sides = _sides(problem, landmarks, regularizer, workers)
-        settings: dict[str, Any] = {
-            "method": method,
-            "epsilon": epsilon,
-            "tau": None if tau is None else tuple(np.broadcast_to(tau, 2).tolist()),
-            "transport_share": TRANSPORT_SHARE,
-            "scale": scale,
-            "max_iter": max_iter,
-            "tol": tol,
-            "workers": workers,
-        }
-        found = power_iteration(*sides, start=_start(start, problem.bins, n_columns), **settings)
-        disagreement = np.nan
-        if n_restarts:
-            disagreement = restart_disagreement(
-                *sides, found, n_restarts=n_restarts, random_state=seed, **settings
-            )
-            if disagreement > 10 * (found.tol or 0.01):
-                warn(
-                    f"Restarts gave distances that differ by up to {disagreement:.0%}, so the answer depends "
-                    "on the starting cost. Raise tau.",
-                    ConvergenceWarning,
-                )
-
-        geometry = Geometry(
-            problem.profiler,
-            found.column_cost,
-            method,
-            epsilon,
-            regularizer,
-            found.tau[0],
-            found.row_singular_value,
-            accuracy=min(found.tol / 4 or 1e-3, 2.5e-3),
-        )
-        row_distances, column_distances = found.row_cost if dense else None, found.column_cost
-        if len(problem.columns) > len(problem.bins):
-            transposed = replace(geometry, cost=found.row_cost, tau=found.tau[1], divisor=1.0)
-            column_distances = transposed.between(*_column_side(problem, regularizer), workers)
-            column_distances /= size(column_distances, scale)
-        if dense and len(rows) > len(problem.landmarks):
-            row_distances = geometry.pairwise(profiles, workers)
-            factor = size(row_distances, scale)
-            row_distances /= factor
-            geometry = replace(geometry, divisor=geometry.divisor * factor)
-
         chart = Chart.fit(geometry, anchors, workers)
-        placed, k = chart.place(geometry, profiles, workers), min(n_neighbors, len(rows)) - 1
-        if row_distances is None:
+        placed = chart.place(geometry, profiles, workers)
+        if distances is None:
             neighbours = Neighbours.from_chart(geometry, placed, k, workers)
         else:
-            neighbours = Neighbours.from_matrix(row_distances, k)
-
-    return Metric(
-        rows,
-        problem.columns,
-        row_distances,
-        column_distances,
-        neighbours,
-        placed.coordinates,
-        profiles,
-        geometry,
-        chart,
-        problem,
-        found,
-        disagreement,
-    )
-
-
-def _column_side(problem: Problem, regularizer: Regularizer) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's histogram, and the point that gives its R."""
-    histograms = problem.column_histograms
-    return histograms, unit(problem.column_loadings) if regularizer == "spectral" else histograms
-
-
-def _sides(problem: Problem, landmarks: Profiles, regularizer: Regularizer, workers: Workers) -> list[Side]:
-    histograms = problem.profiler.histograms(landmarks)
-    points = problem.profiler.directions(landmarks) if regularizer == "spectral" else histograms
-    bins = np.isin(problem.columns, problem.bins)
-    families = (histograms, points), (array[bins] for array in _column_side(problem, regularizer))
-    return [Side(masses, regularizer_matrix(regularizer, where, workers)) for masses, where in families]
-
-
-def _start(start: Any, bins: np.ndarray, n_columns: int) -> np.ndarray | None:
-    if start is None:
-        return None
-    if np.shape(start) != (n_columns, n_columns):
-        raise ValueError(
-            f"start must have shape {(n_columns, n_columns)}, for all genes; not {np.shape(start)}."
+            neighbours = Neighbours.from_matrix(distances, k)
+        return Metric(
+            rows=np.flatnonzero(used),
+            columns=problem.columns,
+            row_distances=distances,
+            column_distances=all_columns(learned, problem, scale, workers),
+            neighbours=neighbours,
+            coordinates=placed.coordinates,
+            profiles=profiles,
+            geometry=geometry,
+            chart=chart,
+            problem=problem,
+            iteration=learned.iteration,
+            restart_disagreement=learned.restart_disagreement,
         )
-    cost = square_block(start, bins)
-    if (missing := (~cost.any(axis=1)).sum()) > 0:
-        raise ValueError(
-            f"start has no distances for {missing} of the genes in use. Cover them, or mask them out."
-        )
-    return cost
 
 
-def _check(
-    method: Method,
-    epsilon: float | None,
-    tau: Any,
-    regularizer: Regularizer,
-    scale: Scale,
-    transform: Transform,
-    k: int,
-) -> None:
-    for name, value, options in (
-        ("method", method, METHODS),
-        ("regularizer", regularizer, get_args(Regularizer)),
-        ("scale", scale, get_args(Scale)),
-        ("transform", transform, ("auto", "log1p", None)),
-    ):
-        if value not in options:
-            raise ValueError(f"{name} must be one of {options}, not {value!r}.")
-    if epsilon is not None and not 0 < epsilon < np.inf and method != "exact":
-        raise ValueError(
-            f"epsilon must be positive and finite, not {epsilon}. For none, pass method='exact'."
-        )
-    if np.shape(tau) not in ((), (2,)):
-        raise ValueError(f"tau must be one number, or one for cells and one for genes; not {tau}.")
-    if k < 2:
-        raise ValueError(f"n_neighbors counts the cell itself, so it must be at least 2, not {k}.")
+def _check(expression: Expression, transform: Transform, n_neighbors: int, dense: bool) -> None:
+    if expression.is_signed or expression.not_finite.any():
+        raise ValueError("The matrix must be finite and non-negative: its rows and columns are histograms.")
+    if transform not in ("auto", "log1p", None):
+        raise ValueError(f"transform must be 'auto', 'log1p' or None, not {transform!r}.")
+    if n_neighbors < 2:
+        raise ValueError(f"n_neighbors counts the cell itself, so it must be at least 2, not {n_neighbors}.")
+    if dense:
+        n_rows = expression.shape[0]
+        require_memory(56 * n_rows**2, f"The distance matrix of {n_rows:,} cells", "Pass dense=False.")
