@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._expression import log_normalise
 from .._limits import sample
 from ..trends import Population
 from ..trends._populations import Components
 from . import trend_keys as keys
 from .gate import read_expression, read_labels, require
 from .keys import FORMAT_VERSION
-from .study import read_coordinates, read_values
+from .study import read_coordinates
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -104,7 +105,8 @@ class StoredPrediction:
         return cells
 
     def _values(self, adata: AnnData, layer: str | None, rows: np.ndarray) -> Any:
-        return read_values(read_expression(adata, layer, rows=rows, signed=True), self.record.get("depth"))
+        values = read_expression(adata, layer, rows=rows, signed=True).take(np.arange(len(rows)))
+        return log_normalise(values, self.record["depth"]) if "depth" in self.record else values
 
     def _predicted_rows(self, state: str) -> np.ndarray:
         chosen = _is(self.predicted, self.params["condition_key"], state) & self.predicted.obs[keys.USED]

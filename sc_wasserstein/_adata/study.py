@@ -12,6 +12,7 @@ from .._expression import Expression, log_normalise
 from .._limits import require_memory, sample
 from .._report import logger, warn
 from ..trends import Population, Recipe
+from ..trends._depth import equalise_depth
 from ..trends._populations import each
 from .gate import read_expression, require
 
@@ -84,18 +85,30 @@ def read_study(
         baselines = local[target][0] if target in local else np.concatenate([c[0] for c in local.values()])
         depth = float(np.median(expression.totals[baselines])) or 1.0
         logger.info("The values look like counts: scaling cells to %g and taking log1p.", depth)
-    values = read_values(expression, depth)
-    positions = list(local.values())
-    courses = each(
-        lambda i: Population(values[i], None if coordinates is None else coordinates[i]), positions
-    )
+    values, positions = expression.take(np.arange(len(read))), list(local.values())
+    courses = [
+        _populations(values, coordinates, course, depth, expression.is_integer, recipe.seed)
+        for course in positions
+    ]
     return Study(design, layer, use_rep, list(local), courses, each(read.take, positions), expression, depth)
 
 
-def read_values(expression: Expression, depth: float | None) -> sparse.csr_array:
-    """All the chosen rows, log-normalised if there is a `depth`."""
-    blocks = [block if depth is None else log_normalise(block, depth) for block in expression.blocks()]
-    return sparse.vstack(blocks, format="csr")
+def _populations(
+    values: sparse.csr_array,
+    coordinates: np.ndarray | None,
+    course: list[np.ndarray],
+    depth: float | None,
+    is_integer: bool,
+    seed: int,
+) -> list[Population]:
+    states = [values[rows] for rows in course]
+    if depth is not None:
+        states = equalise_depth(states, seed) if is_integer and len(states) > 1 else states
+        states = [log_normalise(state, depth) for state in states]
+    return [
+        Population(state, None if coordinates is None else coordinates[rows])
+        for state, rows in zip(states, course, strict=True)
+    ]
 
 
 def read_coordinates(adata: AnnData, use_rep: str, rows: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._adata.stored_prediction import StoredPrediction
 from ..trends._validation import r2_change
+from ._labels import label_points
 from ._roles import BESIDE, COLOURS
 from ._style import axes, finish, literal
 
@@ -102,10 +103,6 @@ def predicted_change(
     ax = axes(ax, 4.4, 4.2)
     ax.axline((0, 0), slope=1, color=COLOURS["baseline"], linewidth=1, zorder=0)
     ax.scatter(truth, guess, s=10, color=COLOURS["predicted"], alpha=0.6, linewidths=0, rasterized=True)
-    points = np.column_stack([truth, guess])
-    for gene in _apart(points, np.argsort(-abs(truth - guess))[:N_GENES]):
-        name = literal(predicted.var_names[gene])
-        ax.annotate(name, points[gene], (0, 3), textcoords="offset points", ha="center", fontsize="small")
     ax.set(
         xlabel="observed change in mean",
         ylabel="predicted change in mean",
@@ -113,6 +110,8 @@ def predicted_change(
     )
     ax.margins(0.08)
     ax.set_aspect("equal", adjustable="datalim")
+    worst = np.argsort(-abs(truth - guess))[:N_GENES]
+    label_points(ax, np.column_stack([truth, guess]), worst, predicted.var_names[worst])
     return finish(ax, show)
 
 
@@ -175,13 +174,3 @@ def _choose_genes(
     if names is None:
         return np.argsort(-abs(after.mean() - before.mean()))[:n].tolist()
     return stored.genes([names] if isinstance(names, str) else names)
-
-
-def _apart(points: np.ndarray, candidates: np.ndarray) -> list[int]:
-    """The candidates whose labels would not cover an earlier one's."""
-    room = np.ptp(points) * np.array([0.2, 0.05])
-    kept: list[int] = []
-    for candidate in candidates:
-        if (abs(points[kept] - points[candidate]) > room).any(axis=1).all():
-            kept.append(candidate)
-    return kept

@@ -37,7 +37,8 @@ def cross_validate(
 ) -> pd.DataFrame:
     """Predict each group from the others, and score it beside "mean shift" and "no change".
 
-    Counts are scored after log-normalisation. Groups above five times `max_cells` are sampled.
+    Counts are scored log-normalised, with each group's states thinned to a common depth. Groups
+    above five times `max_cells` are sampled.
 
     Parameters
     ----------

@@ -52,7 +52,7 @@ def treatment_effect(
 
     The estimate assumes that, untreated, the target would have changed in parallel with the
     references. Intervals come from the jackknife and cover sampling noise, not a failure of that
-    assumption. Counts are compared after log-normalisation.
+    assumption. Counts are compared log-normalised, with each group's states thinned to a common depth.
 
     Parameters
     ----------

@@ -9,6 +9,8 @@ from scipy.spatial.distance import cdist
 
 MAX_KNOTS = 12
 POINTS_PER_KNOT = 10
+# In units of the distance to the nearest knot. Narrower functions ripple where a field is constant.
+WIDTH = 4
 # Eigenvalues below this share of the largest are rounding noise.
 RANK_TOLERANCE = 1e-10
 
@@ -70,7 +72,7 @@ def project(
     centre, root = mass @ points, np.sqrt(mass)[:, None]
     offsets = points - centre
     distances = cdist(knots, points)
-    width = float(np.sqrt(mass @ distances.min(axis=0) ** 2)) if len(knots) else 0.0
+    width = WIDTH * float(np.sqrt(mass @ distances.min(axis=0) ** 2)) if len(knots) else 0.0
     if width == 0:
         knots, distances = knots[:0], distances[:0]
 

@@ -74,7 +74,7 @@ def advance(
         for weight, trend, task, (before, after) in zip(weights, trends, tasks, pairs, strict=True):
             followed = trend.carry(*task)[proxies]
             carried += weight * followed
-            velocity += weight * (followed if trend.field is None else trend.field(points))
+            velocity += weight * (followed if trend.field is None else _extend(trend.field, points, rows))
             shift += weight * (after.mean(axis=0, dtype=np.float64) - before.mean(axis=0, dtype=np.float64))
         # Samples give the shape of the field, and all cells give its mean.
         target = target + shift + (velocity - velocity.mean(axis=0)) @ axes.T
@@ -113,6 +113,14 @@ def _fit_trend(reference: tuple[np.ndarray, np.ndarray], target: _Summary, recip
     if recipe.geometry == "gaussian":
         field = before.gaussian.transport(before.gaussian.log(after.gaussian), target.gaussian)
     return Trend(field, *(sparse.csr_array((len(target.points), len(points))) for points in reference))
+
+
+def _extend(field: GradientField, points: np.ndarray, sampled: np.ndarray) -> np.ndarray:
+    """The velocity of every cell. A curved field is not trusted beyond its range on the sample."""
+    velocities = field(points)
+    if field.knots is None:
+        return velocities
+    return velocities.clip(velocities[sampled].min(axis=0), velocities[sampled].max(axis=0))
 
 
 def _same_shape(first: _Summary, second: _Summary) -> bool:

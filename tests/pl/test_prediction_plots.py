@@ -1,0 +1,141 @@
+import anndata as ad
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import sc_wasserstein as sw
+
+KEYS = {"group_key": "group", "condition_key": "time", "n_steps": 2, "n_jobs": 1}
+# As formulas, these would not parse.
+TARGET, REFERENCE, GENE = r"$\a$/DC", r"$\b$", r"$\c$"
+
+
+@pytest.fixture(scope="module")
+def adata():
+    group, time, _ = np.indices((3, 3, 25)).reshape(3, -1)
+    values = np.random.default_rng(0).normal(group[:, None] + time[:, None] * [3, 1, 0, -1])
+    obs = pd.DataFrame({"group": np.array([TARGET, REFERENCE, "other"])[group], "time": 24.0 * time})
+    var = pd.DataFrame(index=[GENE, "b", "c", "d"])
+    return ad.AnnData(values, obs=obs.rename(index=str), var=var, obsm={"X_own": values[:, :2].copy()})
+
+
+@pytest.fixture(scope="module")
+def predicted(adata):
+    return sw.tl.parallel_trends(adata, target=TARGET, use_rep="X_own", **KEYS)
+
+
+@pytest.fixture(scope="module")
+def result(adata):
+    return sw.tl.treatment_effect(adata, target=TARGET, treated_from=48, **KEYS)
+
+
+@pytest.fixture(scope="module")
+def table(adata):
+    return sw.tl.cross_validate(adata, **KEYS)
+
+
+def points(ax):
+    return {c.get_label(): np.asarray(c.get_offsets()) for c in ax.collections if c.get_label()[0] != "_"}
+
+
+def test_prediction_shows_baseline_prediction_and_truth(adata, predicted):
+    drawn = points(sw.pl.prediction(predicted, observed=adata, state=24, show=False))
+    assert_allclose(drawn["baseline"], adata.obsm["X_own"][:25])
+    assert_allclose(drawn["observed"], adata.obsm["X_own"][25:50])
+    assert_allclose(drawn["predicted"], predicted.obsm["X_own"][:25])
+    assert points(sw.pl.prediction(predicted, observed=adata[:25], show=False)).keys() == {
+        "baseline",
+        "predicted",
+    }
+
+
+def test_real_cells_are_placed_in_the_predictions_own_components():
+    counts = sw.datasets.simulated_response(n_groups=2, n_cells=25, n_genes=20)
+    predicted = sw.tl.parallel_trends(counts, group_key="group", target="g0", condition_key="condition")
+    unchanged = counts[:25].copy()
+    unchanged.obs["condition"] = "stim"
+    drawn = points(sw.pl.prediction(predicted, observed=unchanged, show=False))
+    assert_allclose(drawn["observed"], drawn["baseline"], atol=1e-5)
+
+
+def test_arrows_lead_from_baseline_to_prediction(predicted):
+    arrows = sw.pl.velocity(predicted, show=False).collections[-1]
+    assert_allclose(np.column_stack([arrows.X + arrows.U, arrows.Y + arrows.V]), predicted.obsm["X_own"][25:])
+
+
+def test_gene_distributions_mark_the_means(adata, predicted):
+    drawn = points(sw.pl.gene_distributions(predicted, ["d", "b"], observed=adata, show=False))
+    for role, values in {
+        "baseline": adata.X[:25],
+        "predicted": predicted.X[25:],
+        "observed": adata.X[50:75],
+    }.items():
+        assert_allclose(drawn[role][:, 1], values.mean(axis=0)[[3, 1]], atol=1e-5)
+
+
+def test_predicted_change_has_a_point_for_each_gene(adata, predicted):
+    drawn = sw.pl.predicted_change(predicted, observed=adata, show=False).collections[0].get_offsets()
+    later = np.array([adata.X[50:75].mean(axis=0), predicted.X[25:].mean(axis=0)])
+    assert_allclose(drawn.T, later - adata.X[:25].mean(axis=0), atol=1e-5)
+
+
+def test_time_course_follows_the_gene_that_changes_most(adata, predicted):
+    forecast, truth = sw.pl.time_course(predicted, observed=adata, show=False).lines
+    assert_allclose(
+        truth.get_xydata().T, [[0, 24, 48], adata.X[:75, 0].reshape(3, 25).mean(axis=1)], atol=1e-5
+    )
+    assert_allclose(forecast.get_ydata()[1:], predicted.X[:, 0].reshape(2, 25).mean(axis=1), atol=1e-5)
+
+
+def test_validation_shows_every_method(table):
+    ax = sw.pl.validation(table, "w2", show=False)
+    ax.figure.canvas.draw()
+    for method in ("parallel trends", "mean shift", "no change"):
+        expected = table[table["method"] == method].groupby("group", sort=False)["w2"].mean()
+        assert_allclose(points(ax)[method][:, 0], expected)
+
+
+def test_weights_are_sorted(predicted):
+    widths = [bar.get_width() for bar in sw.pl.reference_weights(predicted, show=False).patches]
+    assert_allclose(widths, sorted(predicted.uns["parallel_trends"]["weights"]["weight"], reverse=True))
+
+
+def test_effects_are_drawn_from_their_tables(result):
+    tables = result.uns["treatment_effect"]
+    drawn = np.vstack(list(points(sw.pl.gene_effects(result, show=False)).values()))
+    assert_allclose(sorted(drawn[:, 0]), sorted(tables["genes"].query("period == 'post'")["effect"]))
+    drawn = points(sw.pl.population_effects(result, show=False))
+    assert_allclose(
+        [drawn["before treatment"][0, 1], drawn["treated"][0, 1]], tables["populations"]["energy_distance"]
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*zarr v[23]", "ignore:Consolidated metadata")
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_saved_results_plot_with_literal_labels(adata, result, kind, tmp_path):
+    getattr(result.copy(), f"write_{kind}")(tmp_path / f"result.{kind}")
+    saved = getattr(ad, f"read_{kind}")(tmp_path / f"result.{kind}")
+    assert_allclose(saved.X, result.X)
+    alone = [sw.pl.velocity, sw.pl.reference_weights, sw.pl.gene_effects, sw.pl.population_effects]
+    compared = [sw.pl.prediction, sw.pl.gene_distributions, sw.pl.predicted_change, sw.pl.time_course]
+    figure, grid = plt.subplots(2, 4)
+    for plot, ax in zip(alone + compared, grid.flat, strict=True):
+        assert plot(saved, ax=ax, show=False, **({"observed": adata} if plot in compared else {})) is ax
+    figure.canvas.draw()
+
+
+def test_mistakes_are_explained(adata, predicted, table):
+    for message, plot in {
+        r"sw\.tl\.parallel_trends returns": lambda: sw.pl.velocity(adata),
+        r"sw\.tl\.treatment_effect returns": lambda: sw.pl.gene_effects(predicted),
+        r"sw\.tl\.cross_validate returns": lambda: sw.pl.validation(adata.obs),
+        "Available: 'energy_distance'": lambda: sw.pl.validation(table, "energy"),
+        "Available: '24.0', '48.0'": lambda: sw.pl.velocity(predicted, state=0),
+        "no gene 'e'": lambda: sw.pl.time_course(predicted, "e", observed=adata),
+        "has no cells of": lambda: sw.pl.predicted_change(predicted, observed=adata[:25]),
+        "different genes": lambda: sw.pl.predicted_change(predicted, observed=adata[:, :2]),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            plot()

@@ -1,0 +1,181 @@
+"""Cross-validation and treatment effects."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from anndata import AnnData, read_h5ad
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+from scipy import sparse, stats
+
+import sc_wasserstein as sw
+
+KEYS = {"group_key": "group", "condition_key": "condition", "n_steps": 2, "n_jobs": 1}
+
+
+@pytest.fixture(scope="module")
+def counts():
+    return sw.datasets.simulated_response(n_groups=3, n_cells=40, n_genes=30)
+
+
+@pytest.fixture(scope="module")
+def table(counts):
+    return sw.tl.cross_validate(counts, **KEYS)
+
+
+def experiment(seed=0, *, n_times=2, n_genes=5, n_cells=48, n_wells=4, well_noise=0.0):
+    """Two groups with their own baselines and a common trend, in wells that each hold one population."""
+    rng = np.random.default_rng(seed)
+    group, time, well = np.indices((2, n_times, n_cells)).reshape(3, -1)
+    well = (group * n_times + time) * n_wells + well % n_wells
+    parts = [
+        rng.normal(0, sd, (index.max() + 1, n_genes))[index]
+        for index, sd in ((group, 1), (time, 1), (well, well_noise))
+    ]
+    obs = pd.DataFrame({"group": group, "condition": time, "well": well, "donor": well % n_wells})
+    return AnnData(rng.normal(sum(parts)), obs=obs.rename(index=str))
+
+
+def effect(adata, **options):
+    return sw.tl.treatment_effect(adata, **KEYS | {"target": 0} | options).uns["treatment_effect"]
+
+
+def treat(adata, time):
+    return ((adata.obs["group"] == 0) & (adata.obs["condition"] >= time)).to_numpy()
+
+
+def test_validation_shows_the_prediction_beside_both_baselines(table):
+    assert len(table) == 3 * 3
+    means = table.groupby("method").mean(numeric_only=True)
+    assert means["energy_distance"].sort_values().index.tolist() == [
+        "parallel trends",
+        "mean shift",
+        "no change",
+    ]
+    assert means.loc["no change", "r2_change"] == 0
+    assert means.loc["parallel trends", "r2_change"] > 0.7
+
+
+def test_a_fold_is_the_prediction_made_without_the_held_out_cells():
+    adata = experiment(n_times=3)
+    table = sw.tl.cross_validate(adata, **KEYS).set_index(["group", "state", "method"])
+    predicted = sw.tl.parallel_trends(adata[~treat(adata, 1)], target=0, **KEYS)
+    expected = sw.trends.energy_distance(predicted.X[48:], adata.X[treat(adata, 2)])
+    assert table.loc[(0, 2, "parallel trends"), "energy_distance"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_validation_names_the_groups_it_cannot_use(counts):
+    with pytest.warns(sw.DataWarning, match="'g2' has 0 in 'stim'"):
+        table = sw.tl.cross_validate(counts[:200], **KEYS)
+    assert_frame_equal(table, sw.tl.cross_validate(counts, groups=["g0", "g1"], **KEYS))
+    with pytest.raises(ValueError, match="No reference is left"):
+        sw.tl.cross_validate(counts, groups=["g0"], **KEYS)
+
+
+def test_a_cluster_and_a_backed_file_give_the_same_tables(counts, table, client, tmp_path):
+    counts.copy().write_h5ad(tmp_path / "cells.h5ad")
+    backed = read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    assert_frame_equal(sw.tl.cross_validate(backed, client=client, **KEYS), table)
+    there, here = effect(backed, target="g0", client=client), effect(counts, target="g0")
+    for name in ("genes", "populations"):
+        assert_frame_equal(there[name], here[name])
+    backed.file.close()
+
+
+@pytest.mark.parametrize("tool", [sw.tl.cross_validate, lambda adata, **keys: effect(adata, **keys)])
+def test_both_tools_check_their_input(tool):
+    adata = experiment()
+    with pytest.raises(ValueError, match="Available: 'group'"):
+        tool(adata, **KEYS | {"group_key": "gruop"})
+    with pytest.warns(sw.DataWarning, match="Tiny groups"):
+        tool(adata[43:], **KEYS)
+    adata.X[treat(adata, 1), 0] = np.inf
+    with pytest.raises(ValueError, match="48 cells have NaN or infinite"):
+        tool(adata, **KEYS)
+
+
+def test_gene_effects_are_differences_in_differences():
+    adata = experiment()
+    adata.X[treat(adata, 1), 0] += 3
+    result = effect(adata)
+    means, genes = adata.X.reshape(4, 48, 5).mean(axis=1), result["genes"]
+    assert_allclose(genes["effect"], [-1, 1, 1, -1] @ means, atol=1e-6)
+    assert genes.loc[genes["q_value"] < 0.01, "gene"].tolist() == ["0"]
+    assert genes["low"][0] < 3 < genes["high"][0]
+    assert result["populations"]["low"][0] > 0
+
+
+def test_donors_across_populations_give_the_paired_t_test():
+    adata = experiment(well_noise=0.5)
+    per_donor = np.tensordot([-1, 1, 1, -1], adata.X.reshape(4, 12, 4, 5).mean(axis=1), 1)
+    genes, test = effect(adata, replicate_key="donor")["genes"], stats.ttest_1samp(per_donor, 0)
+    assert_allclose(genes["p_value"], test.pvalue, rtol=1e-4)
+    assert_allclose(genes[["low", "high"]].T, test.confidence_interval(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("well_noise", "n_wells", "key", "least", "most"),
+    [
+        (0, 4, None, 0.935, 0.965),
+        (0.5, 4, "well", 0.935, 0.97),
+        (0.5, 24, "well", 0.935, 0.965),
+        (0.5, 4, None, 0, 0.8),
+    ],
+)
+def test_gene_intervals_cover_null_data_if_replicates_are_named(well_noise, n_wells, key, least, most):
+    adata = experiment(n_genes=2000, n_wells=n_wells, well_noise=well_noise)
+    genes = effect(adata, replicate_key=key, method="mean_shift")["genes"]
+    assert least < ((genes["low"] < 0) & (genes["high"] > 0)).mean() < most
+
+
+def test_the_population_test_rarely_rejects_null_data():
+    p_values = np.array(
+        [effect(experiment(seed, n_genes=60))["populations"]["p_value"][0] for seed in range(20)]
+    )
+    assert (p_values < 0.05).sum() <= 3
+    assert 0.25 < np.median(p_values) < 0.8
+
+
+def test_the_population_test_sees_a_change_in_spread_alone():
+    adata = experiment(n_cells=120, n_genes=3)
+    treated = adata.X[treat(adata, 1)]
+    adata.X[treat(adata, 1)] += 2 * (treated - treated.mean(axis=0))
+    result = effect(adata)
+    assert result["populations"]["p_value"][0] < 0.01
+    assert result["genes"]["q_value"].min() > 0.05
+
+
+def test_a_pre_treatment_period_is_checked():
+    adata = experiment(n_times=4)
+    adata.X[treat(adata, 2)] += 2
+    result = sw.tl.treatment_effect(adata, target=0, treated_from=2, **KEYS)
+    populations = result.uns["treatment_effect"]["populations"]
+    assert populations["period"].tolist() == ["pre", "post", "post"]
+    assert (populations["p_value"] < 0.01).tolist() == [False, True, True]
+    assert set(adata.obs.loc[result.obs["source_cell"], "condition"]) == {1}
+    with pytest.warns(sw.DataWarning, match=r"before treatment, in \['2'\]"):
+        effect(adata, treated_from=3)
+
+
+def test_silent_genes_have_no_effect_and_counterfactuals_are_not_negative(counts):
+    adata = counts.copy()
+    adata.X = sparse.csr_matrix(adata.X.multiply(np.arange(30) > 0))
+    genes = effect(adata, target="g0")["genes"]
+    assert genes.loc[0, ["effect", "low", "high", "p_value"]].tolist() == [0, 0, 0, 1]
+    assert genes["counterfactual"].min() == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"level": 95}, "between 0 and 1"),
+        ({"treated_from": 0}, "no state after the baseline 0. Available: 1"),
+        ({"replicate_key": "group"}, "come from one 'group'"),
+        ({"replicate_key": "patchy"}, "12 cells of 0 in 0 have no 'patchy'"),
+    ],
+)
+def test_mistakes_are_explained(options, message):
+    adata = experiment()
+    adata.obs["patchy"] = adata.obs["donor"].where(adata.obs["donor"] > 0)
+    with pytest.raises(ValueError, match=message):
+        effect(adata, **options)
