@@ -6,8 +6,9 @@ With Φ(C) = transport under C + τ‖C‖R, it seeks costs C between columns an
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
@@ -15,17 +16,21 @@ from scipy.spatial.distance import pdist, squareform
 from .._report import ConvergenceWarning, logger, warn
 from .._workers import Workers, progress
 from ..transport._pairs import checked_cost, checked_epsilon
-from ..transport._solver import Method, Solver, non_negative
+from ..transport._solver import IndefiniteKernelError, Method, Solver
 from ._diagnostics import hilbert_distance, residual
+from ._half_sweep import HalfSweep, Image, Scale, size
 
 if TYPE_CHECKING:
     from scipy import sparse
 
-Scale = Literal["mean", "max"]
 ROWS, COLUMNS = 0, 1
 DEFAULT_TOL: dict[Method, float] = {"exact": 1e-3, "sinkhorn": 6e-3, "bound": 1e-2}
-#: The accuracy of a draft sweep, over the last residual; and that of every sweep when `tol` is zero.
-DRAFT, PLAIN_ACCURACY = 0.1, 5e-4
+#: The solvers' accuracy when `tol` is zero.
+PLAIN_ACCURACY = 5e-4
+#: Drafts have this share of the smallest residual so far as their accuracy, and end below that residual.
+DRAFT_ACCURACY, DRAFT_RESIDUAL = 0.1, 0.01
+MAX_DRAFTS = 20
+_size = size
 
 
 @dataclass(frozen=True)
@@ -42,9 +47,8 @@ class Side:
 class History:
     """One entry for each sweep."""
 
-    #: Between the column costs before and after the sweep.
+    #: Both compare the last cost that the sweep computed with the one before it on the same side.
     hilbert_distance: np.ndarray
-    #: Of the columns' equation. The sweep makes the rows' equation hold.
     residual: np.ndarray
     #: μ and λ.
     row_singular_value: np.ndarray
@@ -68,44 +72,6 @@ class SingularVectors:
     converged: bool
     tol: float
     history: History
-
-
-@dataclass(frozen=True)
-class _Image:
-    """Φ(cost) = singular_value × this `cost`."""
-
-    cost: np.ndarray
-    singular_value: float
-    tau: float
-    transport_share: float
-
-
-@dataclass(frozen=True)
-class _Map:
-    """Φ for one side, on costs of scale one."""
-
-    solver: Solver
-    regularizer: np.ndarray
-    epsilon: float
-    tau: float | None
-    transport_share: float
-    scale: Scale
-
-    def __call__(self, cost: np.ndarray, accuracy: float, *, is_draft: bool) -> _Image:
-        transport = self.solver(cost, self.epsilon, accuracy)
-        if is_draft:  # a negative estimate says nothing of the kernel
-            np.maximum(transport, 0, out=transport)
-        moved, fixed, tau = _size(transport, "mean"), _size(self.regularizer, "mean"), self.tau
-        if tau is None:
-            tau = max(moved, 0) / fixed * (1 / self.transport_share - 1) if fixed else 0.0
-        transport += tau * self.regularizer
-        value = _size(non_negative(transport, self.epsilon), self.scale)
-        if value == 0:
-            raise ValueError(
-                "Every distance is zero: the histograms are all the same, or the cost cannot tell them apart."
-            )
-        transport /= value
-        return _Image(transport, value, tau, moved / (moved + tau * fixed))
 
 
 def power_iteration(
@@ -157,8 +123,8 @@ def power_iteration(
     tol = DEFAULT_TOL.get(method, 0) if tol is None else tol
     taus = tau if isinstance(tau, tuple) else (tau, tau)
     _check(rows, columns, taus, transport_share, scale, max_iter, tol)
-    maps = [
-        _Map(
+    halves = [
+        HalfSweep(
             Solver(side.histograms, method, workers),
             checked_cost(side.regularizer, side.histograms.shape[0], "regularizer"),
             checked_epsilon(epsilon, method),
@@ -168,34 +134,51 @@ def power_iteration(
         )
         for side, side_tau in zip((rows, columns), taus, strict=True)
     ]
-    costs = {COLUMNS: _first_cost(maps[COLUMNS].regularizer, start, scale)}
-    images: dict[int, _Image] = {}
-    records, error, converged, was_draft = [], np.inf, False, True
+    first_cost = _first_cost(halves[COLUMNS].regularizer, start, scale)
+
+    found = None
+    if method == "sinkhorn" and tol:
+        with suppress(IndefiniteKernelError):  # which may be the drafts' fault
+            found = _iterate(halves, first_cost, max_iter, tol, max_drafts=min(2 * max_iter // 3, MAX_DRAFTS))
+    found = found or _iterate(halves, first_cost, max_iter, tol, max_drafts=0)
+    if tol and not found.converged:
+        warn(
+            f"The costs did not converge in {max_iter} sweeps: the residual is "
+            f"{found.history.residual[-1]:.2g}, and tol is {tol:g}. "
+            "Raise max_iter if the residual is still falling, and tau if it is not.",
+            ConvergenceWarning,
+        )
+    return found
+
+
+def _iterate(
+    halves: list[HalfSweep], first_cost: np.ndarray, max_iter: int, tol: float, max_drafts: int
+) -> SingularVectors:
+    """Sweep until a half-sweep gives back the cost that the last one was computed from.
+
+    Accuracy is wasted on a cost that is about to change, so up to `max_drafts` sweeps are drafts.
+    """
+    costs = {COLUMNS: first_cost}
+    images: dict[int, Image] = {}
+    records, smallest, converged, was_draft = [], np.inf, False, False
     for sweep in progress(range(1, max_iter + 1), "Sweeps"):
         for side, other in ((ROWS, COLUMNS), (COLUMNS, ROWS)):
-            # Sinkhorn's price depends on its accuracy, which is wasted on a cost that is about to change.
-            is_draft = method == "sinkhorn" and 0 < 10 * tol < error and sweep < max_iter
-            accuracy = DRAFT * error if is_draft else tol / 2 or PLAIN_ACCURACY
-            images[side] = image = maps[side](costs[other], accuracy, is_draft=is_draft)
+            is_draft = sweep <= max_drafts and smallest > max(DRAFT_RESIDUAL, tol)
+            accuracy = DRAFT_ACCURACY * smallest if is_draft else tol / 2 or PLAIN_ACCURACY
+            images[side] = halves[side](costs[other], accuracy, is_draft=is_draft)
             if side in costs:
-                before, after = squareform(costs[side], checks=False), squareform(image.cost, checks=False)
+                before, after = (squareform(cost, checks=False) for cost in (costs[side], images[side].cost))
                 error = residual(before, after)
-                # The other cost is the image of the one before, so that is the pair that was checked.
-                converged = error <= tol and not (is_draft or was_draft)
-                if converged and tol:
-                    break
-            costs[side], was_draft = image.cost, is_draft
+                smallest = min(smallest, error)
+                converged = error < tol and not (is_draft or was_draft)
+            if converged:  # the residual vouches for the cost before, so that one stays
+                break
+            costs[side], was_draft = images[side].cost, is_draft
         row, column = images[ROWS], images[COLUMNS]
         records.append((hilbert_distance(before, after), error, row.singular_value, column.singular_value))
         logger.debug("Sweep %d left a residual of %.2g", sweep, error)
-        if converged and tol:
+        if converged:
             break
-    if tol and not converged:
-        warn(
-            f"The costs did not converge in {max_iter} sweeps: the residual is {error:.2g}, and tol is "
-            f"{tol:g}. Raise max_iter if the residual is still falling, and tau if it is not.",
-            ConvergenceWarning,
-        )
     return SingularVectors(
         row_cost=costs[ROWS],
         column_cost=costs[COLUMNS],
@@ -234,15 +217,11 @@ def restart_disagreement(
     return worst
 
 
-def _size(cost: np.ndarray, scale: Scale) -> float:
-    return float(cost.max()) if scale == "max" else float(cost.sum()) / (cost.size - len(cost))
-
-
 def _first_cost(regularizer: np.ndarray, start: np.ndarray | None, scale: Scale) -> np.ndarray:
     cost = regularizer if start is None else checked_cost(start, len(regularizer), "starting cost")
     if not cost.any():
         raise ValueError("The starting cost is zero everywhere: the columns are all the same, or `start` is.")
-    return cost / _size(cost, scale)
+    return cost / size(cost, scale)
 
 
 def _check(

@@ -1,6 +1,6 @@
-"""A closed-form estimate of the Sinkhorn divergence for all pairs, with its error. Units are ε.
+"""A closed-form estimate of the Sinkhorn divergence for all pairs, with its error.
 
-From the bound B = −log(u_aᵀ K u_b), rescaling a alone gains G_a = −⟨a, log(K u_b / K u_a)⟩ − B,
+From the bound B = −ε log(u_aᵀ K u_b), rescaling a alone gains G_a = −ε⟨a, log(K u_b / K u_a)⟩ − B,
 and rescaling b alone gains G_b. The estimate is B + G_a + G_b. It misses only the coupling of the two
 rescalings, of strength σ ≈ √(λ_a λ_b), and to second order that is worth at most
 
@@ -38,9 +38,14 @@ def self_rates(own: SelfTransport, kernel: np.ndarray, workers: Workers) -> np.n
 
 
 def pairwise_estimate(
-    histograms: sparse.csr_array, own: SelfTransport, halves: np.ndarray, rates: np.ndarray, workers: Workers
+    histograms: sparse.csr_array,
+    own: SelfTransport,
+    halves: np.ndarray,
+    rates: np.ndarray,
+    epsilon: float,
+    workers: Workers,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The estimates and their errors, as symmetric matrices. `halves` holds each ½W(a, a)."""
+    """The estimates and their errors, as symmetric matrices. `halves` holds each ½W(a, a) / ε."""
     n, dtype = len(rates), own.scalings.dtype
     smoothed = own.smoothed.T.copy()
     blocks = row_blocks(n, own.scalings.size // 4)
@@ -48,7 +53,7 @@ def pairwise_estimate(
     bounds, gains = np.empty((n, n), dtype), np.empty((n, n), dtype)
     strips = workers.map(_half_steps, tasks, smoothed, np.log(smoothed), label="Sinkhorn (closed form)")
     for strip, rows in zip(strips, blocks, strict=True):
-        bounds[rows], gains[rows] = strip
+        bounds[rows], gains[rows] = (epsilon * part for part in strip)
     return _combine(bounds, gains, np.sqrt(rates))
 
 
@@ -62,7 +67,7 @@ def _squared_eigenvalues(rows: slice, own: SelfTransport, squared_kernel: np.nda
 def _half_steps(
     task: tuple[sparse.csr_array, np.ndarray, np.ndarray], smoothed: np.ndarray, log_smoothed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """B and G_a, from each of the task's histograms a to every b."""
+    """B / ε and G_a / ε, from each of the task's histograms a to every b."""
     histograms, u, halves = task
     a = histograms.astype(u.dtype)
     a, u = (a, sparse.csr_array(u)) if a.nnz < SPARSE_BELOW * u.size else (a.toarray(), u)

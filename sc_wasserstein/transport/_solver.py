@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -49,21 +50,27 @@ class Solver:
         self._needs_double = False
 
     def __call__(
-        self, cost: np.ndarray, epsilon: float, tol: float, pairs: np.ndarray | None = None
+        self,
+        cost: np.ndarray,
+        epsilon: float,
+        tol: float,
+        pairs: np.ndarray | None = None,
+        *,
+        is_draft: bool = False,
     ) -> np.ndarray:
         """The values for `pairs`, or the matrix of all, each within about `tol` × (itself + 1% of the mean).
 
-        They keep their sign: see `non_negative`.
+        They keep their sign: see `non_negative`. For drafts, see `Sinkhorn.pairwise`.
         """
+        entropic = partial(self._entropic, cost, epsilon, float(tol), pairs, is_draft)
         if self.method == "exact":
             values = self._exact(np.ascontiguousarray(cost, dtype=np.float64), pairs)
         elif self._needs_double or tol < SINGLE_TOL or cost.max() > SINGLE_RANGE * epsilon:
-            values = self._entropic(cost, epsilon, tol, pairs, np.float64)
+            values = entropic(np.float64)
         else:
-            values = self._entropic(cost, epsilon, tol, pairs, np.float32)
-            self._needs_double = min(tol, SELF_TOL) * 0.05 * values.mean() < SINGLE_NOISE * epsilon
-            if self._needs_double:
-                return self(cost, epsilon, tol, pairs)
+            values = entropic(np.float32)
+            if SINGLE_NOISE * epsilon > min(tol, SELF_TOL) * 0.05 * values.mean():
+                values, self._needs_double = entropic(np.float64), True
         first, second = (
             np.ix_(self._originals, self._originals) if pairs is None else self._originals[pairs.T]
         )
@@ -72,15 +79,9 @@ class Solver:
 
     def _exact(self, cost: np.ndarray, pairs: np.ndarray | None) -> np.ndarray:
         def solve(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            shared = self.histograms, cost
             return map_pairs(
-                exact_costs,
-                first,
-                second,
-                self.histograms,
-                cost,
-                work=SIMPLEX_WORK,
-                label="Exact transport",
-                workers=self.workers,
+                exact_costs, first, second, *shared, work=SIMPLEX_WORK, label="Exact", workers=self.workers
             )
 
         if pairs is not None:
@@ -89,7 +90,13 @@ class Solver:
         return fill_pairs(np.zeros((n, n)), np.True_, self.histograms, solve)
 
     def _entropic(
-        self, cost: np.ndarray, epsilon: float, tol: float, pairs: np.ndarray | None, dtype: type[np.floating]
+        self,
+        cost: np.ndarray,
+        epsilon: float,
+        tol: float,
+        pairs: np.ndarray | None,
+        is_draft: bool,
+        dtype: type[np.floating],
     ) -> np.ndarray:
         kernel = gibbs_kernel(cost, epsilon, dtype)
         own = self_transport(
@@ -98,7 +105,7 @@ class Solver:
         self._scalings = own.scalings
         if self.method == "sinkhorn":
             sinkhorn = Sinkhorn(self.histograms, cost, epsilon, kernel, own, tol, self.workers)
-            return sinkhorn.pairwise() if pairs is None else sinkhorn.paired(*pairs.T)
+            return sinkhorn.pairwise(is_draft=is_draft) if pairs is None else sinkhorn.paired(*pairs.T)
         if pairs is None:
             return pairwise_bound(own, cost, epsilon, self.workers)
         return paired_bound(own, cost, epsilon, pairs, self.workers)
