@@ -58,7 +58,7 @@ def demo() -> None:
     picture = next(path for path in numbered if not os.path.lexists(path))
     _require_writable(picture)
     figure = Figure(figsize=(15, 9.5), layout="constrained")
-    top, bottom = figure.subfigures(2, height_ratios=[3, 2])
+    top, bottom = figure.subfigures(2, height_ratios=[3, 2], squeeze=False).flat
 
     print("Real blood cells: the sample of PBMC 68k (10x Genomics) that scanpy ships.")
     adata = sc.datasets.pbmc68k_reduced().raw.to_adata()

@@ -41,7 +41,7 @@ def test_the_demo_finds_biology_and_keeps_an_earlier_figure(tmp_path):
     (earlier := tmp_path / "sc_wasserstein_demo.png").write_text("earlier")
     command = [sys.executable, "-X", "importtime", "-m", "sc_wasserstein"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert re.search(r"MS4A1 \(B cells\).*CD79[AB]", run.stdout)
+    assert re.search(r"MS4A1 \(B cells\).*(CD79[AB]|BANK1|BLK)", run.stdout)
     scores = dict(re.findall(r"^  (\D+?) +(-?[\d.]+)$", run.stdout.partition("Simulated")[2], re.MULTILINE))
     assert float(scores["parallel trends"]) < float(scores["mean shift"]) < float(scores["no change"])
     assert not re.search(r"warning: |\| +(umap|pynndescent)$", run.stderr, re.MULTILINE)

@@ -44,7 +44,7 @@ def gene_map(
     genes
         The genes to label, as far as there is room; by default the clearest in each part of the map.
     n_genes
-        Map this many of the genes with the most signal, besides `genes`. Time grows with its square.
+        Map this many of the genes with the most signal, besides `genes`.
     key
         The `key_added` of `tl.singular_vectors`.
     ax, show
@@ -89,7 +89,7 @@ def _legend(ax: Axes, colours: dict[Any, str]) -> None:
     dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours.values()]
     columns = int(np.ceil(len(dots) / LEGEND_ROWS))
     legend = ax.legend(
-        dots, [" "] * len(dots), ncols=columns, fontsize=small_font(), handletextpad=0, **BESIDE
+        dots, [" "] * len(dots), ncols=columns, fontsize=small_font(), handlelength=0.5, **BESIDE
     )
     # Set afterwards, since matplotlib before 3.10 drops labels that start with an underscore.
     for text, title in zip(legend.get_texts(), colours, strict=True):

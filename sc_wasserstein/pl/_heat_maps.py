@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-#: The most rows that are named one by one, and the most whose distances are written out.
-NAMED, WRITTEN = 40, 12
+#: The most rows that are named, groups of rows that are named, and rows whose distances are written out.
+NAMED, NAMED_GROUPS, WRITTEN = 40, 30, 12
 #: The thickness of an annotation bar, as a fraction of the map's side.
 BAR = 0.03
 
@@ -173,13 +173,14 @@ def _annotated_map(
 
 
 def _draw_bars(ax: Axes, groups: pd.Categorical, colours: dict[Any, str]) -> None:
-    """Colour each row's group on the left and on top, and name the groups on the left."""
+    """Colour each row's group on the left and on top, and name the largest groups on the left."""
     bar, left = to_rgba_array([colours.get(group, UNASSIGNED) for group in groups]), -1.3 * BAR
     for bounds, pixels in (((left, 0, BAR, 1), bar[:, None]), ((0, 1 + 0.3 * BAR, 1, BAR), bar[None])):
         inset = ax.inset_axes(bounds, frame_on=False, xticks=[], yticks=[])
         inset.imshow(pixels, aspect="auto", interpolation="nearest")
     heights = pd.Series(1 - (np.arange(len(groups)) + 0.5) / len(groups))
-    middles = heights.groupby(groups, observed=True, sort=False).mean()
+    blocks = heights.groupby(groups, observed=True).agg(["size", "mean"]).nlargest(NAMED_GROUPS, "size")
+    middles = blocks["mean"].sort_values(ascending=False)
     label_edge(ax, left, middles.to_numpy(), list(middles.index))
 
 

@@ -71,22 +71,25 @@ def label_points(ax: Axes, points: np.ndarray, labelled: np.ndarray, labels: Ite
     """
     ax.figure.figure.draw_without_rendering()
     pixels, line = ax.transData.transform(points), small_font() * ax.figure.dpi / 72
-    # Boxes to keep clear of, as centres and half-sizes: the labelled points, then the labels so far.
-    centres, halves = pixels[labelled], np.full((len(labelled), 2), line / 8)
+    # Boxes to keep clear of, as centres and half-sizes: the labelled points, then leaders and labels.
+    centres, halves = pixels[labelled], np.zeros((len(labelled), 2))
     for index, label in zip(labelled, labels, strict=True):
         text = ax.annotate(literal(label), points[index], (0, 0), **POINT_LABEL)
         half = np.array(text.get_window_extent().size) / 2 + line / 6
         offsets = _around(half, line)
         places = pixels[index] + offsets
         is_inside = ((places - half > ax.bbox.min) & (places + half < ax.bbox.max)).all(axis=1)
-        is_free = is_inside & (_overlaps(places, centres, half + halves) == 0)
+        leaders = np.linspace(pixels[index], places, 12)
+        crossings = sum(_overlaps(along, centres, halves) for along in leaders)
+        is_free = is_inside & (crossings + _overlaps(places, centres, half + halves) == 0)
         if not is_free.any():
             text.remove()
             continue
         cost = np.sqrt(_overlaps(places, pixels, half)) + np.arange(len(places)) // N_DIRECTIONS * 0.4
         best = np.where(is_free, cost, np.inf).argmin()
         text.set_position(offsets[best] * 72 / ax.figure.dpi)
-        centres, halves = np.vstack([centres, places[best]]), np.vstack([halves, half])
+        centres = np.vstack([centres, leaders[:, best], places[best]])
+        halves = np.vstack([halves, np.zeros_like(leaders[:, best]), half])
 
 
 def _around(half: np.ndarray, line: float) -> np.ndarray:

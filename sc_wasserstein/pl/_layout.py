@@ -5,13 +5,26 @@ from __future__ import annotations
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-N_NEIGHBOURS, N_STEPS, MOMENTUM = 30, 100, 0.8
+N_ARRANGED, N_NEIGHBOURS, N_STEPS, MOMENTUM = 1000, 30, 100, 0.8
 
 
 def layout(distances: np.ndarray) -> np.ndarray:
+    """Arrange the first `N_ARRANGED` items, and put any others among their nearest of those."""
+    points = _tsne(distances[:N_ARRANGED, :N_ARRANGED])
+    if len(distances) <= N_ARRANGED:
+        return points
+    others = distances[N_ARRANGED:, :N_ARRANGED]
+    nearest = np.argpartition(others, 5, axis=1)[:, :5]
+    weights = np.maximum(np.take_along_axis(others, nearest, axis=1), 1e-6) ** -4
+    return np.vstack(
+        [points, np.einsum("ik,ikd->id", weights / weights.sum(axis=1)[:, None], points[nearest])]
+    )
+
+
+def _tsne(distances: np.ndarray) -> np.ndarray:
     """A short, exact t-SNE (van der Maaten and Hinton, 2008), started from classical scaling.
 
-    For a thousand items, this takes a tenth of the time of scikit-learn's, or of importing umap.
+    It takes half a second for a thousand items, where umap would first spend many on compiling.
     """
     n = len(distances)
     if n < 3:

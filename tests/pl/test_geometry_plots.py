@@ -199,12 +199,16 @@ def test_labels_of_many_small_groups_are_moved_apart(adata):
     assert_labels_are_apart(sw.pl.cell_distances(adata, "clone", show=False))
 
 
-def test_gene_map_keeps_modules_together_and_labels_apart(adata):
+@pytest.mark.parametrize("n_arranged", [40, 1000])
+def test_gene_map_keeps_modules_together_and_labels_apart(adata, n_arranged, monkeypatch):
+    monkeypatch.setattr("sc_wasserstein.pl._layout.N_ARRANGED", n_arranged)
     ax = sw.pl.gene_map(adata, show=False)
     points, colours = ax.collections[0].get_offsets(), ax.collections[0].get_facecolors()
-    nearest = np.argsort(cdist(points, points), axis=1)[:, 1]
-    assert len(np.unique(colours, axis=0)) >= 3
-    assert (colours[nearest] == colours).all(axis=1).mean() > 0.8
+    modules = adata.var.sort_values("wsv_signal", ascending=False)["wsv_module"].cat.codes.to_numpy()
+    members, modules = points[modules >= 0], modules[modules >= 0]
+    assert len(set(modules)) >= 3
+    assert len(members) > 40
+    assert (modules[np.argsort(cdist(members, members), axis=1)[:, 1]] == modules).mean() > 0.9
     assert_labels_are_apart(ax)
     legend = ax.get_legend()
     keys = zip(texts(legend.get_texts()), legend.legend_handles, strict=True)
