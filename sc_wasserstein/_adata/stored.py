@@ -50,7 +50,7 @@ def write_metric(adata: AnnData, keys: Keys, metric: Metric, settings: dict[str,
     adata.uns = {**adata.uns, key: record}  # on a view, this makes the copy that the rest go into
     for slots, name in ((adata.obsp, key), (adata.obsm, keys.module_scores), (adata.uns, keys.mapping)):
         slots.pop(name, None)
-    adata.var.drop(columns=keys.module, errors="ignore", inplace=True)
+    adata.var = adata.var.drop(columns=keys.module, errors="ignore")
     adata.obsp.update(obsp)
     adata.varp[key] = gene_distances
     adata.obsm.update({keys.coordinates: coordinates, keys.profiles: profiles})
