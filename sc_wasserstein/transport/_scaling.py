@@ -7,7 +7,7 @@ the cancellation in W(a, b) − ½W(a, a) − ½W(b, b).
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba import njit
@@ -22,9 +22,15 @@ LANES, ROWS = 8, 4
 VECTORISE = {"reassoc", "contract"}
 
 
+def scaled_divergences(tile: Tile, *problem: Any) -> np.ndarray:
+    """S / ε for each pair of `tile`, or NaN where scaling is too slow. For `problem`, see `_one_to_many`."""
+    return _one_to_many(*tile, *problem)
+
+
 @njit(nogil=True, cache=True, error_model="numpy")
-def scaled_divergences(
-    tile: Tile,
+def _one_to_many(
+    i: int,
+    others: np.ndarray,
     indptr: np.ndarray,
     bins: np.ndarray,
     masses: np.ndarray,
@@ -35,12 +41,11 @@ def scaled_divergences(
     tol: float,
     floor: float,
 ) -> np.ndarray:
-    """S / ε for each pair of `tile`, within `tol` × (itself + `floor`). NaN where scaling is too slow.
+    """Scale each pair until the gains to come are under `tol` × (its value + `floor`).
 
     `scalings` runs beside `masses`, `smoothed` has a column K u_j for each histogram, and `rates`
     is from `self_rates`.
     """
-    i, others = tile
     entries = slice(indptr[i], indptr[i + 1])
     support, a, own = bins[entries], masses[entries], scalings[entries]
     columns = _columns(kernel, support)

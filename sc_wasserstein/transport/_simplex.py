@@ -16,25 +16,61 @@ if TYPE_CHECKING:
 
 NONE = -1
 PARENT, DEPTH, CHILD, NEXT, PREVIOUS = range(5)
-#: The integer that stands for a mass of one.
+#: Sources priced before each pivot.
+BLOCK = 4
+#: The integer that stands for the whole mass.
 UNIT = 2.0**60
 
 
-@njit(nogil=True, cache=True)
 def exact_costs(
-    tile: Tile, indptr: np.ndarray, bins: np.ndarray, masses: np.ndarray, cost: np.ndarray
+    tile: Tile, indptr: np.ndarray, bins: np.ndarray, masses: np.ndarray, cost: np.ndarray, is_metric: bool
 ) -> np.ndarray:
-    """Solve min ⟨P, cost⟩ over the plans between each pair of `tile`."""
-    i, others = tile
-    values = np.empty(len(others))
-    sinks, b = bins[indptr[i] : indptr[i + 1]], masses[indptr[i] : indptr[i + 1]]
-    for position, j in enumerate(others):
-        sources, a = bins[indptr[j] : indptr[j + 1]], masses[indptr[j] : indptr[j + 1]]
-        block = np.empty((len(a), len(b)))
-        for k in range(len(a)):
-            for q in range(len(b)):
+    """Solve min ⟨P, cost⟩ over the plans between each pair of `tile`.
+
+    Under a metric, the mass that two histograms share stays where it is, so only the rest is moved.
+    """
+    return _one_to_many(*tile, indptr, bins, masses, cost, is_metric)
+
+
+def obeys_triangles(rows: slice, cost: np.ndarray) -> bool:
+    """Whether no detour from any of `rows` is cheaper, beyond rounding, than going straight."""
+    detours = ((cost[i] + cost[:i]).min(axis=1) for i in range(rows.start, rows.stop))
+    return all((detour >= (1 - 1e-12) * cost[i, :i]).all() for i, detour in enumerate(detours, rows.start))
+
+
+@njit(nogil=True, cache=True)
+def _one_to_many(
+    i: int,
+    others: np.ndarray,
+    indptr: np.ndarray,
+    bins: np.ndarray,
+    masses: np.ndarray,
+    cost: np.ndarray,
+    is_metric: bool,
+) -> np.ndarray:
+    m = len(cost)
+    values = np.zeros(len(others))
+    sources, sinks, a, b = np.empty(m, np.uint32), np.empty(m, np.uint32), np.empty(m), np.empty(m)
+    for position in range(len(others)):
+        j = others[position]
+        supply, demand = np.zeros(m), np.zeros(m)
+        for entry in range(indptr[j], indptr[j + 1]):
+            supply[bins[entry]] = masses[entry]
+        for entry in range(indptr[i], indptr[i + 1]):
+            demand[bins[entry]] = masses[entry]
+        n_sources = n_sinks = 0
+        for k in range(m):
+            shared = min(supply[k], demand[k]) if is_metric else 0.0
+            sources[n_sources], a[n_sources] = k, supply[k] - shared
+            sinks[n_sinks], b[n_sinks] = k, demand[k] - shared
+            n_sources += supply[k] > shared
+            n_sinks += demand[k] > shared
+        block = np.empty((n_sources, n_sinks))
+        for k in range(n_sources):
+            for q in range(n_sinks):
                 block[k, q] = cost[sources[k], sinks[q]]
-        values[position] = _solve(a, b, block)
+        if block.size:
+            values[position] = _solve(a[:n_sources], b[:n_sinks], block)
     return values
 
 
@@ -52,23 +88,25 @@ def _solve(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> float:
             _refresh(source, cost, tree, potential)
     noise = 1e-13 * cost.max()
 
-    source, unimproved = 0, 0
+    k, unimproved, discounts = 0, 0, potential[n:]
     while unimproved < n:
-        sink = _cheapest(cost[source], potential[n:])
-        if cost[source, sink] + potential[source] - potential[n + sink] < -noise:
-            moved = _pivot(source, n + sink, n, tree, flow)
-            _refresh(moved, cost, tree, potential)
+        source, sink, lowest = NONE, NONE, -noise
+        for _ in range(BLOCK):
+            q = _cheapest(cost, k, discounts, lowest - potential[k])
+            if q != NONE:
+                source, sink, lowest = k, n + q, cost[k, q] + potential[k] - discounts[q]
+            k = k + 1 if k + 1 < n else 0
+        unimproved += BLOCK
+        if source != NONE:
+            _refresh(_pivot(source, sink, n, tree, flow), cost, tree, potential)
             unimproved = 0
-        else:
-            unimproved += 1
-        source = source + 1 if source + 1 < n else 0
 
     total = 0.0
     for node in range(n + m):
         parent = tree[node, PARENT]
         if parent != NONE:
             total += flow[node] * cost[min(node, parent), max(node, parent) - n]
-    return total / UNIT
+    return total * a.sum() / UNIT
 
 
 @njit(nogil=True, cache=True)
@@ -76,12 +114,12 @@ def _integer_masses(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Supplies of 1 and demands of 0, modulo n. No basis is then degenerate, so pivots cannot cycle."""
     n, m = len(a), len(b)
     masses = np.empty(n + m, np.int64)
-    surplus, largest = 0, 0
+    surplus, largest, per_supply, per_demand = 0, 0, UNIT / n / a.sum(), UNIT / n / b.sum()
     for k in range(n):
-        masses[k] = int(a[k] * UNIT / n) * n + 1
+        masses[k] = int(a[k] * per_supply) * n + 1
         surplus += masses[k]
     for q in range(m):
-        masses[n + q] = int(b[q] * UNIT / n) * n + n
+        masses[n + q] = int(b[q] * per_demand) * n + n
         surplus -= masses[n + q]
         if b[q] > b[largest]:
             largest = q
@@ -100,24 +138,28 @@ def _greedy_tree(cost: np.ndarray, tree: np.ndarray, flow: np.ndarray) -> int:
     sink = n
     for source in range(n):
         while tree[source, PARENT] == NONE:
-            sink = n + _cheapest(cost[source], discount)
+            sink = n + _cheapest(cost, source, discount, np.inf)
             if flow[source] <= flow[sink]:
                 flow[sink] -= flow[source]
                 _link(source, sink, tree)
             else:
                 flow[source] -= flow[sink]
                 _link(sink, source, tree)
-                discount[sink - n] = -1e300
+                discount[sink - n] = -np.inf
     return sink
 
 
-@njit(nogil=True, cache=True, fastmath={"nnan", "ninf", "nsz"})
-def _cheapest(costs: np.ndarray, discounts: np.ndarray) -> int:
-    best, lowest = 0, 1e308
-    for q in range(len(costs)):
-        price = costs[q] - discounts[q]
-        if price < lowest:
-            best, lowest = q, price
+@njit(nogil=True, cache=True)
+def _cheapest(cost: np.ndarray, source: int, discounts: np.ndarray, limit: float) -> int:
+    """The sink whose discounted cost from `source` is lowest, if that is below `limit`."""
+    # Counting vectorises, where searching does not, and most rows hold nothing.
+    below = 0
+    for q in range(len(discounts)):
+        below += cost[source, q] - discounts[q] < limit
+    best = NONE
+    for q in range(len(discounts) if below else 0):
+        if cost[source, q] - discounts[q] < limit:
+            best, limit = q, cost[source, q] - discounts[q]
     return best
 
 

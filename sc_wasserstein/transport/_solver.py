@@ -4,25 +4,23 @@ from __future__ import annotations
 
 from functools import partial
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 from scipy import sparse
 
+from .._workers import Workers, spans
 from ._bound import paired_bound, pairwise_bound
 from ._self_transport import gibbs_kernel, self_transport
-from ._simplex import exact_costs
+from ._simplex import exact_costs, obeys_triangles
 from ._sinkhorn import Sinkhorn
 from ._tiles import fill_pairs, map_pairs
-
-if TYPE_CHECKING:
-    from .._workers import Workers
 
 Method = Literal["exact", "sinkhorn", "bound"]
 METHODS: tuple[Method, ...] = get_args(Method)
 
-#: Entries of cost blocks in one task of the simplex method.
-SIMPLEX_WORK = 2**21
+#: Entries of cost blocks in one task of the simplex method, and triangles in one task of its check.
+SIMPLEX_WORK, TRIANGLE_WORK = 2**21, 2**27
 #: Single precision serves up to this cost / epsilon, and down to this tolerance.
 SINGLE_RANGE, SINGLE_TOL = 30, 1e-4
 #: Its rounding error in an entropic value, over epsilon.
@@ -79,7 +77,10 @@ class Solver:
 
     def _exact(self, cost: np.ndarray, pairs: np.ndarray | None) -> np.ndarray:
         def solve(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            shared = self.histograms, cost
+            # The check is cubic in the bins, so it is not worth making for a few pairs.
+            m, entries = len(cost), len(first) * (self.histograms.nnz / self.histograms.shape[0]) ** 2
+            checks = self.workers.map(obeys_triangles, spans(m, max(TRIANGLE_WORK // m**2, 1)), cost)
+            shared = self.histograms, cost, m**3 < 10 * entries and all(list(checks))
             return map_pairs(
                 exact_costs, first, second, *shared, work=SIMPLEX_WORK, label="Exact", workers=self.workers
             )

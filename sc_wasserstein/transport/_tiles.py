@@ -30,7 +30,8 @@ def map_pairs(
 ) -> np.ndarray:
     """One value for each pair, from `function(tile, indptr, bins, masses, *shared)`.
 
-    The products of the support sizes in a tile add up to about `work`.
+    The products of the support sizes in a tile add up to about `work`. `function` should be plain
+    Python: that travels to a cluster by name, where a Numba function would be compiled again.
     """
     order = np.argsort(first, kind="stable")
     first, second = first[order], second[order]
