@@ -48,7 +48,7 @@ class HalfSweep:
             tau = moved / fixed * (1 / self.transport_share - 1) if fixed else 0.0
         # R comes first, because it repairs the small negatives of a slightly indefinite kernel.
         values += tau * self.regularizer
-        singular_value = size(non_negative(values, self.epsilon), self.scale)
+        singular_value = size(non_negative(values, self.epsilon, accuracy), self.scale)
         if singular_value == 0:
             raise ValueError(
                 "Every distance is zero: the histograms are all the same, or the cost cannot tell them apart."

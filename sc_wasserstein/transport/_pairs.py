@@ -36,7 +36,7 @@ def pairwise(
     epsilon
         The entropic methods' ε, in the units of `cost`.
     tol
-        Their relative accuracy. From about 1e-3, single precision is used where it suffices.
+        Their relative accuracy. From 1e-4 up, the result is in single precision where that suffices.
     workers
         Where the pairs are solved.
 
@@ -51,7 +51,7 @@ def pairwise(
     """
     solver = Solver(histograms, method, workers)
     cost, epsilon = checked_cost(cost, solver.histograms.shape[1]), checked_epsilon(epsilon, method)
-    return non_negative(solver(cost, epsilon, tol), epsilon)
+    return non_negative(solver(cost, epsilon, tol), epsilon, tol)
 
 
 def paired(
@@ -82,7 +82,7 @@ def paired(
     named, positions = np.unique(pairs, return_inverse=True)
     rows = sparse.csr_array(histograms) if sparse.issparse(histograms) else histograms
     solver = Solver(rows[named], method, workers)
-    return non_negative(solver(cost, epsilon, tol, positions.reshape(pairs.shape)), epsilon)
+    return non_negative(solver(cost, epsilon, tol, positions.reshape(pairs.shape)), epsilon, tol)
 
 
 def checked_cost(cost: np.ndarray, size: int, name: str = "cost") -> np.ndarray:

@@ -100,8 +100,7 @@ def _solve_block(
 ) -> tuple[np.ndarray, np.ndarray]:
     histograms, start = task
     precision = np.finfo(kernel.dtype)
-    a = histograms.astype(kernel.dtype)
-    a = a.toarray() if sparse.issparse(a) else a
+    a = (histograms if isinstance(histograms, np.ndarray) else histograms.toarray()).astype(kernel.dtype)
     inverse = np.divide(1, a, out=np.zeros_like(a), where=a > precision.tiny)
     u = (a if start is None else start).astype(kernel.dtype)
     for _ in range(MAX_STEPS):

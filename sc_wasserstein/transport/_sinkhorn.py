@@ -78,7 +78,7 @@ class Sinkhorn:
         values = self._by_scaling(first, second, floor)
         slow = ~np.isfinite(values)
         values[slow] = self._by_newton(first[slow], second[slow])
-        return values
+        return values.astype(self.kernel.dtype)
 
     def _estimate(self) -> tuple[np.ndarray, np.ndarray]:
         return pairwise_estimate(

@@ -69,9 +69,8 @@ class Solver:
             values = entropic(np.float32)
             if SINGLE_NOISE * epsilon > min(tol, SELF_TOL) * 0.05 * values.mean():
                 values, self._needs_double = entropic(np.float64), True
-        first, second = (
-            np.ix_(self._originals, self._originals) if pairs is None else self._originals[pairs.T]
-        )
+        originals = self._originals
+        first, second = np.ix_(originals, originals) if pairs is None else originals[pairs.T]
         values[first == second] = 0
         return values
 
@@ -100,9 +99,9 @@ class Solver:
         dtype: type[np.floating],
     ) -> np.ndarray:
         kernel = gibbs_kernel(cost, epsilon, dtype)
-        own = self_transport(
-            self.histograms, kernel, tol=min(tol, SELF_TOL), start=self._scalings, workers=self.workers
-        )
+        # What self-transport leaves undone biases the divergence, and most of all for near pairs.
+        own_tol = min(tol / 10 if self.method == "sinkhorn" else tol, SELF_TOL)
+        own = self_transport(self.histograms, kernel, tol=own_tol, start=self._scalings, workers=self.workers)
         self._scalings = own.scalings
         if self.method == "sinkhorn":
             sinkhorn = Sinkhorn(self.histograms, cost, epsilon, kernel, own, tol, self.workers)
@@ -112,10 +111,10 @@ class Solver:
         return paired_bound(own, cost, epsilon, pairs, self.workers)
 
 
-def non_negative(values: np.ndarray, epsilon: float) -> np.ndarray:
-    """Clip rounding noise to zero in place, and refuse anything more negative."""
-    noise = 10 * SINGLE_NOISE * min(epsilon, np.abs(values).max(initial=0)) + 1e-13 * epsilon
-    if values.min(initial=0) < -noise:
+def non_negative(values: np.ndarray, epsilon: float, tol: float) -> np.ndarray:
+    """Clip to zero in place what rounding and `tol` can explain, and refuse anything more negative."""
+    rounding = max(10 * float(np.finfo(values.dtype).eps), 1e-12) * epsilon
+    if values.min() < -rounding - tol * 0.01 * abs(float(values.mean())):
         raise IndefiniteKernelError(
             f"Entropic transport gave negative distances, down to {values.min():.2g} where the largest is "
             f"{values.max():.2g}, because exp(-cost / epsilon) is not positive definite. "

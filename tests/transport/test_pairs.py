@@ -50,6 +50,14 @@ def test_only_duplicates_are_at_distance_zero(draw, pairwise, epsilon, tol):
     np.testing.assert_array_equal(found, found.T)
 
 
+@pytest.mark.parametrize("epsilon", [1e-3, 0.1, 3])
+@pytest.mark.parametrize("tol", [1e-6, 1e-2])
+def test_near_duplicates_are_near_zero_and_not_refused(draw, pairwise, epsilon, tol):
+    histograms, cost = draw(10, 30)
+    found = pairwise(np.vstack([histograms, histograms.astype(np.float32)]), cost, epsilon=epsilon, tol=tol)
+    assert found.diagonal(10).max() < 0.01 * tol * found.mean() + 1e-6 * epsilon + 1e-7
+
+
 def test_vanishing_masses_change_nothing(draw, pairwise):
     histograms, cost = draw(6, 30)
     dust = 10.0 ** np.random.default_rng(0).uniform(-300, -15, histograms.shape)
