@@ -103,9 +103,8 @@ def _move(
     decoder, baseline = fit_decoder([target, *flatten(courses)]), target.values.T.tocsr()
     carried, correction = 0, np.zeros(target.coordinates.shape)
     clouds = each(lambda population: population.coordinates, courses)
-    for state, step in enumerate(
-        advance(target.coordinates, clouds, weights, recipe, workers, "Matching"), 1
-    ):
+    steps = advance(target.coordinates, clouds, weights, recipe, workers, "Matching")
+    for state, step in enumerate(steps, start=1):
         for weight, trend, course in zip(weights, step.trends, courses, strict=True):
             carried += weight * trend.carry(course[state - 1].values, course[state].values).T
         correction = correction + step.correction

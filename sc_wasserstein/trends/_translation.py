@@ -63,10 +63,11 @@ def translate(
 ) -> sparse.csr_array:
     """The predicted values, as cells × genes."""
     n_genes, n_cells = moved.baseline.shape
-    linked = np.arange(0) if calibration is None else calibration.linked
-    height = max([n_cells, *(sum(v.shape[1] for _, v in c.terms) for c in [calibration] if c)])
+    linked = np.arange(0)
+    if calibration is not None:  # a block then holds the references' cells too
+        linked, n_cells = calibration.linked, sum(values.shape[1] for _, values in calibration.terms)
     others = np.setdiff1d(np.arange(n_genes), linked)
-    blocks = [linked, *(others[span] for span in spans(len(others), max(BLOCK_ENTRIES // height, 1)))]
+    blocks = [linked, *(others[span] for span in spans(len(others), max(BLOCK_ENTRIES // n_cells, 1)))]
     blocks = [genes for genes in blocks if len(genes)]
     done = workers.map(_translate_block, blocks, moved, calibration, signed, seed, label="Predicting genes")
     return sparse.vstack(list(done), format="csr")[np.concatenate(blocks).argsort()].T.tocsr()
