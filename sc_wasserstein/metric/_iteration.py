@@ -27,8 +27,10 @@ ROWS, COLUMNS = 0, 1
 DEFAULT_TOL: dict[Method, float] = {"exact": 1e-3, "sinkhorn": 6e-3, "bound": 1e-2}
 #: The solvers' accuracy when `tol` is zero.
 PLAIN_ACCURACY = 5e-4
-#: Drafts have this share of the smallest residual so far as their accuracy, and end below that residual.
-DRAFT_ACCURACY, DRAFT_RESIDUAL = 0.1, 0.01
+#: A draft's accuracy, as a share of the smallest residual so far.
+DRAFT_ACCURACY = 0.1
+#: A residual that rises from below this has met the drafts' own errors.
+DRAFT_NOISE = 0.03
 MAX_DRAFTS = 20
 _size = size
 
@@ -163,12 +165,14 @@ def _iterate(
     records, smallest, converged, was_draft = [], np.inf, False, False
     for sweep in progress(range(1, max_iter + 1), "Sweeps"):
         for side, other in ((ROWS, COLUMNS), (COLUMNS, ROWS)):
-            is_draft = sweep <= max_drafts and smallest > max(DRAFT_RESIDUAL, tol)
-            accuracy = DRAFT_ACCURACY * smallest if is_draft else tol / 2 or PLAIN_ACCURACY
+            is_draft = sweep <= max_drafts
+            accuracy = max(DRAFT_ACCURACY * smallest if is_draft else 0, tol / 2) or PLAIN_ACCURACY
             images[side] = halves[side](costs[other], accuracy, is_draft=is_draft)
             if side in costs:
                 before, after = (squareform(cost, checks=False) for cost in (costs[side], images[side].cost))
                 error = residual(before, after)
+                if error < tol or smallest < error < DRAFT_NOISE:
+                    max_drafts = 0
                 smallest = min(smallest, error)
                 converged = error < tol and not (is_draft or was_draft)
             if converged:  # the residual vouches for the cost before, so that one stays

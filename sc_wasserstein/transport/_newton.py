@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 if TYPE_CHECKING:
-    from ._tiles import Tile
+    from ._tiles import Star
 
 MAX_STEPS = 500
 #: The marginal's error in the l1 norm, on the way down to epsilon and at the end.
@@ -16,10 +16,10 @@ COARSE, FINE = 1e-2, 1e-7
 
 
 def entropic_costs(
-    tile: Tile, indptr: np.ndarray, bins: np.ndarray, masses: np.ndarray, cost: np.ndarray, epsilon: float
+    star: Star, indptr: np.ndarray, bins: np.ndarray, masses: np.ndarray, cost: np.ndarray, epsilon: float
 ) -> np.ndarray:
-    """Solve min ⟨P, cost⟩ + ε KL(P ‖ a ⊗ b) over the plans between each pair of `tile`."""
-    i, others = tile
+    """Solve min ⟨P, cost⟩ + ε KL(P ‖ a ⊗ b) over the plans between each pair of `star`."""
+    i, others = star
     b = slice(indptr[i], indptr[i + 1])
     columns = np.divide(cost[:, bins[b]], epsilon, dtype=np.float64, order="C")
     supports = (slice(indptr[j], indptr[j + 1]) for j in others)

@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 
 if TYPE_CHECKING:
-    from ._tiles import Tile
+    from ._tiles import Star
 
 MAX_PASSES = 300
 #: Rows are padded to whole vector registers, and taken four at a time to hide the latency of their sums.
@@ -22,9 +22,9 @@ LANES, ROWS = 8, 4
 VECTORISE = {"reassoc", "contract"}
 
 
-def scaled_divergences(tile: Tile, *problem: Any) -> np.ndarray:
-    """S / ε for each pair of `tile`, or NaN where scaling is too slow. For `problem`, see `_one_to_many`."""
-    return _one_to_many(*tile, *problem)
+def scaled_divergences(star: Star, *problem: Any) -> np.ndarray:
+    """S / ε for each pair of `star`, or NaN where scaling is too slow. For `problem`, see `_one_to_many`."""
+    return _one_to_many(*star, *problem)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")

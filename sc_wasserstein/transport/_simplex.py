@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 if TYPE_CHECKING:
-    from ._tiles import Tile
+    from ._tiles import Star
 
 NONE = -1
 PARENT, DEPTH, CHILD, NEXT, PREVIOUS = range(5)
@@ -23,13 +23,13 @@ UNIT = 2.0**60
 
 
 def exact_costs(
-    tile: Tile, indptr: np.ndarray, bins: np.ndarray, masses: np.ndarray, cost: np.ndarray, is_metric: bool
+    star: Star, indptr: np.ndarray, bins: np.ndarray, masses: np.ndarray, cost: np.ndarray, is_metric: bool
 ) -> np.ndarray:
-    """Solve min ⟨P, cost⟩ over the plans between each pair of `tile`.
+    """Solve min ⟨P, cost⟩ over the plans between each pair of `star`.
 
     Under a metric, the mass that two histograms share stays where it is, so only the rest is moved.
     """
-    return _one_to_many(*tile, indptr, bins, masses, cost, is_metric)
+    return _one_to_many(*star, indptr, bins, masses, cost, is_metric)
 
 
 def obeys_triangles(rows: slice, cost: np.ndarray) -> bool:

@@ -26,7 +26,7 @@ SCALING_RANGE = 170
 #: Entries of cost blocks in one task. Scaling takes longer as cost / epsilon grows, and is divided by it.
 SCALING_WORK, NEWTON_WORK = 2**29, 2**17
 #: The bins of a draft, and the tolerance of their self-transport.
-COARSE_BINS, COARSE_TOL = 128, 1e-3
+COARSE_BINS, COARSE_TOL = 256, 1e-3
 
 
 class Sinkhorn:

@@ -71,7 +71,7 @@ def test_stopping_short_warns_with_the_residual(method):
 
 def test_every_pair_obeys_the_equations_after_drafts():
     rng = np.random.default_rng(0)
-    counts = rng.poisson(np.exp(rng.standard_normal((140, 2)) @ rng.standard_normal((2, 150)) / 2 - 1))
+    counts = rng.poisson(np.exp(rng.standard_normal((40, 2)) @ rng.standard_normal((2, 300)) / 2 - 1))
     found = run(counts, method="sinkhorn", epsilon=0.2, tau=0.01, scale="max")
     costs = found.row_cost, found.column_cost
     for side, cost, ground in zip(sides(counts), costs, costs[::-1], strict=True):

@@ -23,8 +23,8 @@ def worst_error(found, expected):
 def isolated(draw):
     """Most bins lie close together and six far away, as with outlying cells. Scaling then stalls."""
     rng = np.random.default_rng(0)
-    histograms, _ = draw(60, 200, density=0.1)
-    points = 0.003 * rng.standard_normal((200, 10))
+    histograms, _ = draw(60, 400, density=0.1)
+    points = 0.003 * rng.standard_normal((400, 10))
     points[:6, :2] += np.repeat(np.eye(2), 3, axis=0)
     return histograms, squareform(pdist(points))
 
