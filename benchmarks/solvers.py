@@ -175,7 +175,9 @@ def sinkhorn(n_jobs):
 
 
 def dense(n_jobs):
-    entropic(log_normalised(sc.read_h5ad(Path(os.environ["SC_WASSERSTEIN_DATA"]) / "zhao2021.h5ad")), n_jobs)
+    """A quarter of the cells: few dense pairs are settled in closed form, so all would take minutes."""
+    adata = sc.read_h5ad(Path(os.environ["SC_WASSERSTEIN_DATA"], "zhao2021.h5ad"))
+    entropic(log_normalised(adata[::4].copy()), n_jobs)
 
 
 def exact(n_jobs):

@@ -32,7 +32,6 @@ DRAFT_ACCURACY = 0.1
 #: A residual that rises from below this has met the drafts' own errors.
 DRAFT_NOISE = 0.03
 MAX_DRAFTS = 20
-_size = size
 
 
 @dataclass(frozen=True)
