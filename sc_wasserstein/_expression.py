@@ -92,9 +92,20 @@ def log_normalise(block: sparse.csr_array, depth: float) -> sparse.csr_array:
     return sparse.csr_array((data, block.indices, block.indptr), shape=block.shape)
 
 
+def checked_mask(mask: Any, n_columns: int, name: str) -> np.ndarray:
+    """`mask` as an array, if it has one boolean for each column."""
+    flags = np.array(list(mask))
+    if flags.dtype != bool or flags.shape != (n_columns,):
+        raise ValueError(
+            f"{name} must hold True or False for each of the {n_columns:,} genes, not {flags.size:,} values "
+            f"of type {flags.dtype}. For a list of names, pass adata.var_names.isin(names)."
+        )
+    return flags
+
+
 def _row_spans(source: Any, n_rows: int) -> list[slice]:
     # Cut by shape alone, so that sums round alike however the matrix is stored.
-    return spans(n_rows, max(BLOCK_ENTRIES // source.shape[1], 1024))
+    return spans(n_rows, max(BLOCK_ENTRIES // max(source.shape[1], 1), 1024))
 
 
 def _read(source: Any, rows: np.ndarray) -> sparse.csr_array:

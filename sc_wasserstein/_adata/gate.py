@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from anndata.abc import CSCDataset
 
-from .._expression import Expression
+from .._expression import Expression, checked_mask
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -59,13 +59,7 @@ def read_gene_mask(adata: AnnData, mask: Any) -> np.ndarray:
     if isinstance(mask, str):
         require(mask, adata.var.columns, ".var column")
         mask = adata.var[mask]
-    flags = np.array(list(mask))
-    if flags.dtype != bool or flags.shape != (adata.n_vars,):
-        raise ValueError(
-            f"mask_var must hold True or False for each of the {adata.n_vars:,} genes, not {flags.size:,} "
-            f"values of type {flags.dtype}. For a list of names, pass adata.var_names.isin(names)."
-        )
-    return flags
+    return checked_mask(mask, adata.n_vars, "mask_var")
 
 
 def locate(names: str | Iterable[str], index: pd.Index, kind: str) -> np.ndarray:

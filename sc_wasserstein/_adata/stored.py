@@ -48,8 +48,8 @@ def write_metric(adata: AnnData, keys: Keys, metric: Metric, settings: dict[str,
     record = _record(keys, metric, settings, adata.var_names)
 
     adata.uns = {**adata.uns, key: record}  # on a view, this makes the copy that the rest go into
-    for slots, name in ((adata.obsp, key), (adata.obsm, keys.module_scores), (adata.uns, keys.mapping)):
-        slots.pop(name, None)
+    adata.obsp.pop(key, None)
+    adata.obsm.pop(keys.module_scores, None)
     adata.var = adata.var.drop(columns=keys.module, errors="ignore")
     adata.obsp.update(obsp)
     adata.varp[key] = gene_distances
@@ -61,7 +61,6 @@ def write_metric(adata: AnnData, keys: Keys, metric: Metric, settings: dict[str,
 
 def _record(keys: Keys, metric: Metric, settings: dict[str, Any], gene_names: pd.Index) -> dict[str, Any]:
     found, problem, history = metric.iteration, metric.problem, metric.iteration.history
-    names = np.array(gene_names, dtype=object)
     return {
         "format_version": FORMAT_VERSION,
         "connectivities_key": keys.connectivities,
@@ -97,17 +96,16 @@ def _record(keys: Keys, metric: Metric, settings: dict[str, Any], gene_names: pd
         "model": {
             "geometry": asdict(metric.geometry),
             "chart": asdict(metric.chart),
-            "input_genes": names[problem.inputs],
-            "input_copies": copy_numbers(gene_names)[problem.inputs],
-            "bin_genes": names[problem.bins],
-            "bin_copies": copy_numbers(gene_names)[problem.bins],
+            "genes": np.array(gene_names, dtype=object),
+            "bins": problem.bins,
         },
     }
 
 
-def copy_numbers(names: pd.Index) -> np.ndarray:
-    """How many equal names come before each, which tells repeated gene names apart."""
-    return names.to_series().groupby(level=0).cumcount().to_numpy()
+def _numbered(names: Iterable[str]) -> pd.MultiIndex:
+    """Each name with the number of its copies before it, which tells repeated names apart."""
+    series = pd.Series(list(names), dtype=object)
+    return pd.MultiIndex.from_arrays([series, series.groupby(series).cumcount()])
 
 
 @dataclass(frozen=True)
@@ -121,7 +119,7 @@ class Stored:
     @classmethod
     def of(cls, adata: AnnData, key: str) -> Stored:
         record = adata.uns.get(key)
-        if not hasattr(record, "keys") or "model" not in record:
+        if not hasattr(record, "keys") or not {"model", "history", "mu"} <= set(record):
             call = "adata" if key == "wsv" else f"adata, key_added={key!r}"
             raise ValueError(
                 f"There are no singular vectors in .uns[{key!r}]. Run sw.tl.singular_vectors({call})."
@@ -146,22 +144,22 @@ class Stored:
 
     @property
     def used_cells(self) -> np.ndarray:
-        return self.adata.obs[self.keys.used].to_numpy(dtype=bool)
+        return self._slot("obs", self.keys.used).to_numpy(dtype=bool, na_value=False)
 
     @property
     def used_genes(self) -> np.ndarray:
-        return self.adata.var[self.keys.used].to_numpy(dtype=bool)
+        self._slot("varp", self.keys.name)
+        return self._slot("var", self.keys.used).to_numpy(dtype=bool, na_value=False)
 
     def profiles(self, cells: np.ndarray) -> Profiles:
         """The profiles of the cells at these positions."""
-        stored = self.adata.obsm[self.keys.profiles]
+        stored = self._slot("obsm", self.keys.profiles)
         return (sparse.csr_array(stored) if sparse.issparse(stored) else np.asarray(stored))[cells]
 
-    def model_genes(self, role: str, among: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-        """The names of the model's `"input"` or `"bin"` genes, and their positions in `among`, or −1."""
-        names, copies = (np.asarray(self.record["model"][f"{role}_{part}"]) for part in ("genes", "copies"))
-        known = pd.MultiIndex.from_arrays([np.array(among, dtype=object), copy_numbers(among)])
-        return names, known.get_indexer(pd.MultiIndex.from_arrays([names.astype(object), copies]))
+    def model_genes(self, among: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+        """The names of all genes that the fit saw, and their positions in `among`, or −1."""
+        names = np.asarray(self.record["model"]["genes"], dtype=object)
+        return names, _numbered(among).get_indexer(_numbered(names))
 
     def genes(self, names: str | Iterable[str] | None) -> np.ndarray:
         """The positions of these genes, or of all that have distances."""
@@ -174,6 +172,8 @@ class Stored:
             raise ValueError(
                 f"{', '.join(left_out)} took no part in the result. To include a gene that some cell "
                 f"expresses, run sw.tl.singular_vectors(adata, keep_genes={left_out})."
+                + " Or drop .var['highly_variable'], which misses many markers."
+                * ("highly_variable" in self.adata.var)
             )
         return positions[used]
 
@@ -188,3 +188,11 @@ class Stored:
                 f"There are no modules in .var[{self.keys.module!r}]. Run sw.tl.gene_modules(adata)."
             )
         return self.adata.var[self.keys.module]
+
+    def _slot(self, attribute: str, name: str) -> Any:
+        if name not in getattr(self.adata, attribute):
+            raise ValueError(
+                f"The result has lost .{attribute}[{name!r}], as it does in a concatenation or in .raw. "
+                "Run sw.tl.singular_vectors on this object."
+            )
+        return getattr(self.adata, attribute)[name]

@@ -31,18 +31,24 @@ def mean_histogram(geometry: Geometry, profiles: Profiles) -> np.ndarray:
     return total / total.sum()
 
 
-def net_flow(geometry: Geometry, source: Profiles, target: Profiles) -> np.ndarray:
-    """The optimal plan between two groups' histograms, without the mass that stays in its bin."""
-    first, second = mean_histogram(geometry, source), mean_histogram(geometry, target)
-    plan = transport.exact_plan(first, second, geometry.cost.astype(np.float64))
-    np.fill_diagonal(plan, 0)
+def net_flow(ends: tuple[np.ndarray, np.ndarray], cost: np.ndarray) -> np.ndarray:
+    """The optimal plan from what one histogram has in excess of another, to what it lacks.
+
+    For a metric cost that is the plan between the two. For ours it also keeps mass from being relayed
+    through bins that would then both give and receive.
+    """
+    excess, plan = ends[0] - ends[1], np.zeros(cost.shape)
+    gives, takes = excess > 1e-12, excess < -1e-12
+    if gives.any() and takes.any():
+        given, taken, block = excess[gives], excess[takes], np.ix_(gives, takes)
+        plan[block] = transport.exact_plan(given, taken * given.sum() / taken.sum(), cost[block])
     return plan
 
 
 def over_columns(geometry: Geometry, groups: Sequence[Profiles], workers: Workers) -> np.ndarray:
-    """Exact transport between the groups' histograms, under the cost between columns."""
-    histograms = np.array([mean_histogram(geometry, group) for group in groups])
-    return transport.pairwise(histograms, geometry.cost, method="exact", workers=workers)
+    """The cost of the net flow between each two groups' histograms."""
+    pairs = list(combinations([mean_histogram(geometry, group) for group in groups], 2))
+    return squareform(list(workers.map(_net_cost, pairs, geometry.cost, label="Groups")))
 
 
 def over_rows(geometry: Geometry, groups: Sequence[Profiles], seed: int, workers: Workers) -> np.ndarray:
@@ -56,6 +62,10 @@ def over_rows(geometry: Geometry, groups: Sequence[Profiles], seed: int, workers
     return squareform(list(workers.map(_uniform_cost, costs, label="Groups")))
 
 
+def _net_cost(ends: tuple[np.ndarray, np.ndarray], cost: np.ndarray) -> float:
+    return float(np.vdot(net_flow(ends, cost), cost))
+
+
 def _uniform_cost(cost: np.ndarray) -> float:
     a, b = (np.full(n, 1 / n) for n in cost.shape)
-    return float((transport.exact_plan(a, b, np.ascontiguousarray(cost)) * cost).sum())
+    return float((transport.exact_plan(a, b, cost) * cost).sum())

@@ -10,8 +10,8 @@ import numpy as np
 from .._report import ConvergenceWarning, warn
 from ..transport import METHODS, Method
 from ._geometry import Geometry
+from ._half_sweep import size
 from ._iteration import Scale, Side, SingularVectors, power_iteration, restart_disagreement
-from ._iteration import _size as size
 from ._matrices import square_block
 from ._regularizers import Regularizer, regularizer_matrix, unit
 

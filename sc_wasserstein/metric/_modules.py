@@ -29,6 +29,8 @@ def find_modules(distances: np.ndarray, signal: np.ndarray, resolution: float, m
 
     Returns each column's module, numbered from the one with the most `signal`, or −1 for none.
     """
+    if len(distances) < max(min_size, 2):
+        return np.full(len(distances), -1)
     condensed = squareform(distances, checks=False).astype(np.float64)
     clusters = fcluster(linkage(condensed, "average"), condensed.mean() / 2 / resolution, "distance") - 1
     large = np.flatnonzero(np.bincount(clusters) >= min_size)

@@ -27,8 +27,7 @@ class Problem:
     """What takes part. Every index is a position in the data."""
 
     profiler: Profiler
-    #: The columns that the profiler reads, those that get distances, and those that are the rows' bins.
-    inputs: np.ndarray
+    #: The columns that get distances, and those of them that are the rows' bins.
     columns: np.ndarray
     bins: np.ndarray
     #: The rows that are the columns' bins, and at most `N_LANDMARKS` of them that span the chart.
@@ -97,8 +96,7 @@ def _denoised(
     directions = spectrum.directions(values)
     chosen = choose_landmarks(directions, n_detected, N_LANDMARKS)
     return Problem(
-        Profiler(normalisation, spectrum.mean, spectrum.projection, basis[bins]),
-        inputs=spectrum.columns,
+        Profiler(normalisation, spectrum.columns, spectrum.mean, spectrum.projection, basis[bins]),
         columns=columns,
         bins=bins,
         landmarks=rows[chosen],
@@ -133,8 +131,7 @@ def _plain(
     mean, projection = np.zeros(len(columns)), np.zeros((len(columns), directions.shape[1]))
     mean[spectrum.columns], projection[spectrum.columns] = spectrum.mean, spectrum.projection
     return Problem(
-        Profiler(normalisation, mean, projection, None),
-        inputs=columns,
+        Profiler(normalisation, columns, mean, projection, None),
         columns=columns,
         bins=columns,
         landmarks=rows if every_row else rows[chosen],

@@ -6,12 +6,13 @@ denoised, and otherwise the histogram itself.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from .._limits import sample
 from ._regularizers import unit
 
 if TYPE_CHECKING:
@@ -28,29 +29,38 @@ FLOOR = 0.2
 
 @dataclass(frozen=True)
 class Profiler:
-    """The fitted reading of rows. It sees only its own columns of the data, in its own order."""
+    """The fitted reading of rows."""
 
     normalisation: Normalisation | None
-    #: Scores = (values − mean) @ projection.
+    #: Scores = (values[:, columns] − mean) @ projection.
+    columns: np.ndarray
     mean: np.ndarray
     projection: np.ndarray
     #: Enrichment = scores @ basisᵀ, with a row for each bin. `None` if histograms are not denoised.
     basis: np.ndarray | None
 
     def read(
-        self, expression: Expression, columns: np.ndarray, workers: Workers
+        self, expression: Expression, workers: Workers, align: sparse.csr_array | None = None
     ) -> tuple[Profiles, np.ndarray]:
-        """Every row's profile, and whether it has one. `columns` locates ours, with −1 for the absent."""
-        if self.normalisation is not None:
-            self.normalisation.check(expression)
-        present = np.flatnonzero(columns >= 0)
-        select = sparse.csr_array(
-            (np.ones(len(present), np.float32), (columns[present], present)),
-            shape=(expression.shape[1], len(columns)),
-        )
-        tasks, shared = expression.blocks(), (self, select, expression.is_counts)
+        """Every row's profile, and whether it has one. Rows are first multiplied by `align`, if any."""
+        tasks, shared = expression.blocks(), (self, align, expression.is_counts)
         blocks, used = zip(*workers.map(_read_block, tasks, *shared, label="Reading"), strict=True)
         return stack(blocks), np.concatenate(used)
+
+    def read_new(
+        self, expression: Expression, located: np.ndarray, workers: Workers
+    ) -> tuple[Profiles, np.ndarray]:
+        """`read`, for another matrix. `located` gives its position of each fitted column, or −1."""
+        present = located >= 0
+        entries = np.ones(present.sum(), np.float32), (located[present], np.flatnonzero(present))
+        align = sparse.csr_array(entries, shape=(expression.shape[1], len(located)))
+        normalisation = self.normalisation
+        if normalisation is not None:
+            some = expression.take(sample(expression.shape[0], 1000, seed=0)) @ align
+            normalisation = normalisation.adapted(some, present, is_counts=expression.is_counts)
+        # An absent column is taken to be at its mean, which says nothing, and not at zero, which would.
+        adapted = replace(self, normalisation=normalisation, mean=self.mean * present[self.columns])
+        return adapted.read(expression, workers, align)
 
     def histograms(self, profiles: Profiles) -> np.ndarray:
         """One dense row for each profile."""
@@ -60,9 +70,11 @@ class Profiler:
 
     def directions(self, profiles: Profiles) -> np.ndarray:
         """The scores of each profile, as a unit vector."""
-        if self.basis is None:
-            return unit(profiles @ self.projection - self.mean @ self.projection)
-        return unit(profiles.astype(np.float64))
+        return unit(self.scores(profiles) if self.basis is None else profiles.astype(np.float64))
+
+    def scores(self, values: sparse.csr_array) -> np.ndarray:
+        """Rows of our `columns`, along the components."""
+        return values @ self.projection - self.mean @ self.projection
 
 
 def stack(blocks: Sequence[Profiles]) -> Profiles:
@@ -90,14 +102,13 @@ def as_histograms(values: sparse.sparray) -> sparse.csr_array:
 
 
 def _read_block(
-    block: sparse.csr_array, profiler: Profiler, select: sparse.csr_array, is_counts: bool
+    block: sparse.csr_array, profiler: Profiler, align: sparse.csr_array | None, is_counts: bool
 ) -> tuple[Profiles, np.ndarray]:
+    block = block if align is None else block @ align
     if profiler.normalisation is not None:
         block = profiler.normalisation(block, is_counts=is_counts)
-    values = block @ select
+    values = block[:, profiler.columns]
     used = np.diff(values.indptr) > 0
     if profiler.basis is None:
         return as_histograms(values), used
-    # An absent column is taken to be at its mean, which says nothing, and not at zero, which would.
-    offset = (profiler.mean * select.sum(axis=0)) @ profiler.projection
-    return ((values @ profiler.projection - offset) * used[:, None]).astype(np.float32), used
+    return (profiler.scores(values) * used[:, None]).astype(np.float32), used

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._expression import Expression
+from .._expression import Expression, checked_mask
 from .._limits import require_memory
 from .._workers import Workers, one_blas_thread
 from ..transport import Method
@@ -95,13 +96,14 @@ def singular_vectors(
     expression = matrix if isinstance(matrix, Expression) else Expression.scan(matrix)
     n_rows, n_columns = expression.shape
     dense = n_rows <= DENSE_LIMIT if dense is None else dense
-    keep = np.zeros(n_columns, dtype=bool) if keep is None else keep
+    mask = None if mask is None else checked_mask(mask, n_columns, "mask")
+    keep = np.zeros(n_columns, dtype=bool) if keep is None else checked_mask(keep, n_columns, "keep")
     settings.check(n_columns)
-    _check(expression, transform, n_neighbors, dense)
+    _check(expression, transform, n_neighbors, dense, seed)
 
     with one_blas_thread():
         problem = pose(expression, transform, mask, keep, every_row=dense, seed=seed)
-        profiles, used = problem.profiler.read(expression, problem.inputs, workers)
+        profiles, used = problem.profiler.read(expression, workers)
         learned = learn(problem, profiles[problem.landmarks], settings, seed, workers)
         anchors, profiles, k = profiles[problem.anchors], profiles[used], min(n_neighbors, used.sum()) - 1
         distances, geometry = (
@@ -129,13 +131,17 @@ def singular_vectors(
         )
 
 
-def _check(expression: Expression, transform: Transform, n_neighbors: int, dense: bool) -> None:
+def _check(expression: Expression, transform: Transform, n_neighbors: int, dense: bool, seed: int) -> None:
     if expression.is_signed or expression.not_finite.any():
         raise ValueError("The matrix must be finite and non-negative: its rows and columns are histograms.")
     if transform not in ("auto", "log1p", None):
         raise ValueError(f"transform must be 'auto', 'log1p' or None, not {transform!r}.")
-    if n_neighbors < 2:
-        raise ValueError(f"n_neighbors counts the cell itself, so it must be at least 2, not {n_neighbors}.")
+    if not isinstance(n_neighbors, Integral) or n_neighbors < 2:
+        raise ValueError(
+            f"n_neighbors counts the cell itself, so it is an integer of at least 2, not {n_neighbors}."
+        )
+    if not isinstance(seed, Integral):
+        raise ValueError(f"The seed, random_state, must be an integer, not {seed!r}.")
     if dense:
         n_rows = expression.shape[0]
         require_memory(56 * n_rows**2, f"The distance matrix of {n_rows:,} cells", "Pass dense=False.")

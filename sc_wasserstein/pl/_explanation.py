@@ -56,8 +56,8 @@ def explanation(
         top = starts[source, target] + (ends[source, target] - starts[source, target]) * x**2 * (3 - 2 * x)
         band = (NODE + (1 - 2 * NODE) * x, top - flows[source, target], top)
         ax.fill_between(*band, color=sources["colour"].iloc[source], alpha=0.4, linewidth=0)
-    ax.set_title(literal(f"higher in {table.attrs.get('source', 'the source')}"), loc="left", size="medium")
-    ax.set_title(literal(f"higher in {table.attrs.get('target', 'the target')}"), loc="right", size="medium")
+    ax.set_title(literal(f"from {table.attrs.get('source', 'the source')}"), loc="left", size="medium")
+    ax.set_title(literal(f"to {table.attrs.get('target', 'the target')}"), loc="right", size="medium")
     return finish(ax, show)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from .._adata.gate import locate, read_labels, require
 from .._adata.stored import Stored
 from .._workers import Workers
-from ..metric._groups import net_flow, over_columns, over_rows
+from ..metric._groups import mean_histogram, net_flow, over_columns, over_rows
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -29,10 +29,13 @@ def explain_distance(
 ) -> pd.DataFrame:
     """Say which genes' mass must move to which, to turn one cell or group into another.
 
-    A group's profile is the mean of its cells' histograms. The plan between two profiles is exact,
-    under the learned gene cost, and its contributions sum to their entry in `tl.group_distances`.
+    A group's profile is the mean of its cells' histograms. The mass that one profile has in excess
+    moves to the genes that it lacks, by the exact plan under the learned gene cost. The contributions
+    sum to the pair's entry in `tl.group_distances`.
+
     Genes of one module are nearly interchangeable, so trust which genes give and which receive more
-    than the pairing of any two.
+    than the pairing of any two. This is not differential expression: a gene's mass is its share of
+    what sets the cells apart from all others, which can be larger where its expression is lower.
 
     Parameters
     ----------
@@ -56,11 +59,15 @@ def explain_distance(
     """
     stored = Stored.of(adata, key)
     require(by, ("gene", "module"), "choice of by")
-    geometry, (genes, positions) = stored.geometry, stored.model_genes("bin", adata.var_names)
-    plan = net_flow(geometry, _members(stored, source, groupby), _members(stored, target, groupby))
+    geometry, bins = stored.geometry, stored.record["model"]["bins"]
+    genes, positions = (array[bins] for array in stored.model_genes(adata.var_names))
+    if by == "module" and positions.max() < 0:
+        raise ValueError("The genes were renamed after the fit. Run sw.tl.singular_vectors again.")
+    first, second = (mean_histogram(geometry, _members(stored, end, groupby)) for end in (source, target))
+    plan = net_flow((first, second), geometry.cost)
     ends = dict(zip(("source", "target"), plan.nonzero(), strict=True))
     moves = tuple(ends.values())
-    table = pd.DataFrame({end: genes[bins] for end, bins in ends.items()})
+    table = pd.DataFrame({end: genes[used] for end, used in ends.items()})
     table = table.assign(
         mass=plan[moves], cost=geometry.cost[moves], contribution=(plan * geometry.cost)[moves]
     )
@@ -68,7 +75,7 @@ def explain_distance(
         modules = (
             stored.modules().array.take(positions, allow_fill=True).add_categories("none").fillna("none")
         )
-        table = table.assign(**{f"{end}_module": modules[bins].astype(str) for end, bins in ends.items()})
+        table = table.assign(**{f"{end}_module": modules[used].astype(str) for end, used in ends.items()})
     if by == "module":
         sums = table.groupby(["source_module", "target_module"])[["mass", "contribution"]].sum()
         table = sums.rename_axis(list(ends)).reset_index()

@@ -66,7 +66,7 @@ def map_cells(
     -------
     `None`, or the copy. These slots are set:
 
-    - `.obsm["X_wsv"]`: coordinates on the reference's axes.
+    - `.obsm["X_wsv"]`, `.obsm["wsv_profiles"]`: coordinates and profiles on the reference's axes.
     - `.obs["wsv_<label>"]`, `.obs["wsv_<label>_confidence"]`: the winner and its share of the vote.
     - `.obs["wsv_novelty"]`: the distance to the nearest reference cell. It is high for cells of a
       type that the reference lacks, whose labels then mean little.
@@ -91,8 +91,8 @@ def map_cells(
         name: read_labels(reference, name).iloc[known]
         for name in ([labels] if isinstance(labels, str) else labels)
     }
-    columns, missing = _match_genes(stored, adata)
-    profiles, used = geometry.profiler.read(read_expression(adata, layer), columns, workers)
+    located, missing = _match_genes(stored, adata)
+    profiles, used = geometry.profiler.read_new(read_expression(adata, layer), located, workers)
     cells = np.flatnonzero(used)
     if len(cells) == 0:
         raise ValueError("None of the new cells expresses any of the reference's genes. Check .X or layer.")
@@ -112,15 +112,16 @@ def map_cells(
         obs[f"{keys.name}_{name}_confidence"] = spread(confidence, cells, adata.n_obs, np.nan)
 
     target.obs = target.obs.assign(**obs)
-    target.obsm[keys.coordinates] = spread(coordinates, cells, adata.n_obs)
+    target.obsm.update({keys.coordinates: spread(coordinates, cells, adata.n_obs), keys.profiles: profiles})
     target.uns[keys.mapping] = {"format_version": FORMAT_VERSION, "missing_genes": missing}
     return target if copy else None
 
 
 def _match_genes(stored: Stored, adata: AnnData) -> tuple[np.ndarray, np.ndarray]:
-    """Where the reference's genes are in `adata`, and the names of those that are not."""
-    names, columns = stored.model_genes("input", adata.var_names)
-    missing = names[columns < 0]
+    """Where the reference's genes are in `adata`, and the names of those in use that are not."""
+    names, located = stored.model_genes(adata.var_names)
+    needed = stored.geometry.profiler.columns
+    names, missing = names[needed], names[needed][located[needed] < 0]
     summary = (
         f"{len(missing):,} of the reference's {len(names):,} genes are missing, such as {list(missing[:3])}."
     )
@@ -130,4 +131,4 @@ def _match_genes(stored: Stored, adata: AnnData) -> tuple[np.ndarray, np.ndarray
         )
     if len(missing):
         warn(f"{summary} The rest are used.")
-    return columns, missing
+    return located, missing

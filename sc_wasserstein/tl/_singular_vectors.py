@@ -27,7 +27,7 @@ def singular_vectors(
     method: Literal["bound", "sinkhorn", "exact"] = "bound",
     layer: str | None = None,
     mask_var: str | np.ndarray | EllipsisType | None = ...,
-    keep_genes: str | Iterable[str] = (),
+    keep_genes: str | Iterable[str] | None = None,
     transform: Literal["auto", "log1p"] | None = "auto",
     regularizer: Literal["spectral", "l1", "l2"] = "spectral",
     tau: float | Sequence[float] | None = None,
@@ -84,7 +84,7 @@ def singular_vectors(
     max_iter
         The most sweeps.
     tol
-        Stop when the equations hold to this relative error: by default 0.01 for the bound, 0.005
+        Stop when the equations hold to this relative error: by default 0.01 for the bound, 0.006
         for Sinkhorn and 0.001 for exact transport. Zero runs every sweep.
     n_restarts
         Check that the answer is unique, by running again from this many random costs.
@@ -133,7 +133,9 @@ def singular_vectors(
     ```
     """
     keys, workers, target = Keys.of(key_added), Workers(n_jobs, client), writable(adata, copy=copy)
-    keep = np.isin(np.arange(adata.n_vars), locate(keep_genes, adata.var_names, "gene"))
+    keep = np.isin(
+        np.arange(adata.n_vars), locate(() if keep_genes is None else keep_genes, adata.var_names, "gene")
+    )
     if isinstance(start, str):
         require(start, adata.varp, ".varp key")
     mask, expression = _mask(adata, mask_var), read_expression(adata, layer)
@@ -184,5 +186,10 @@ def _mask(adata: AnnData, mask_var: Any) -> np.ndarray | None:
     if mask_var is None:
         return np.ones(adata.n_vars, dtype=bool)
     if mask_var is ...:
-        return read_gene_mask(adata, "highly_variable") if "highly_variable" in adata.var else None
+        if "highly_variable" not in adata.var:
+            return None
+        mask_var = "highly_variable"
+        logger.info(
+            "Using the genes in .var['highly_variable']. Without that column, more markers are found."
+        )
     return read_gene_mask(adata, mask_var)

@@ -129,6 +129,13 @@ def test_an_explanation_moves_markers_to_markers(fitted):
     assert by_module["contribution"].sum() == pytest.approx(distance, rel=1e-5)
 
 
+@pytest.mark.parametrize("target", ["cell1", "cell50"])
+def test_no_gene_both_gives_and_receives(fitted, target):
+    table = sw.tl.explain_distance(fitted, source="cell0", target=target)
+    assert len(table)
+    assert set(table["source"]).isdisjoint(table["target"])
+
+
 def test_explanations_of_cells(fitted):
     members = list(fitted.obs_names[:40])
     pooled = sw.tl.explain_distance(fitted, source=members, target="cell89")

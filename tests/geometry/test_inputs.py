@@ -85,7 +85,7 @@ def test_10x_folders_and_csv(counts, fitted, tmp_path):
         assert_same(sw.tl.singular_vectors(adata, copy=True), fitted)
 
 
-@pytest.mark.parametrize("target_sum", [None, 1e4, 1e6])
+@pytest.mark.parametrize("target_sum", [None, 1, 30, 1e4, 1e6])
 @pytest.mark.parametrize("log", [True, False])
 def test_counts_and_their_normalised_forms_agree(simulate, target_sum, log):
     adata = simulate([40, 30, 21], depth=100)
@@ -213,6 +213,8 @@ def test_scanpys_scaled_example_points_to_raw():
         ({"tau": [1, 2, 3]}, "tau"),
         ({"max_iter": 0}, "max_iter"),
         ({"n_neighbors": 1}, "at least 2"),
+        ({"n_neighbors": 5.0}, "integer"),
+        ({"random_state": np.random.default_rng(0)}, "integer"),
         ({"n_jobs": 0}, "all cores"),
         ({"layer": "count"}, "no layer 'count'"),
         ({"mask_var": "hvg"}, "'owner'"),
@@ -226,6 +228,13 @@ def test_scanpys_scaled_example_points_to_raw():
 )
 def test_bad_options_are_refused(counts, options, match):
     assert_refused(counts, match, **options)
+
+
+@pytest.mark.parametrize("name", ["mask", "keep"])
+@pytest.mark.parametrize("flags", [np.arange(60), [True], np.ones((60, 1), dtype=bool)])
+def test_the_array_function_takes_only_booleans_for_every_column(counts, name, flags):
+    with pytest.raises(ValueError, match=f"{name} must hold True or False"):
+        sw.metric.singular_vectors(counts.X, **{name: flags})
 
 
 def test_requests_too_large_for_memory_are_refused():

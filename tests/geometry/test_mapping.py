@@ -76,3 +76,25 @@ def test_refusals_write_nothing(fitted, query):
         with pytest.raises(ValueError, match=match):
             sw.tl.map_cells(adata, **options)
         assert repr(adata) == before
+
+
+@pytest.mark.parametrize("transform", ["auto", "log1p"])
+@pytest.mark.parametrize("log", [False, True])
+def test_genes_that_the_reference_lacks_change_nothing(counts, transform, log):
+    reference = sw.tl.singular_vectors(counts[:, :30], transform=transform, copy=True)
+    if log:
+        sc.pp.normalize_total(counts)
+        sc.pp.log1p(counts)
+    sw.tl.map_cells(counts, reference=reference)
+    np.testing.assert_allclose(counts.obsm["X_wsv"], reference.obsm["X_wsv"], atol=5e-3)
+
+
+def test_another_target_sum_is_undone_where_depth_is_unknown(counts):
+    copies = [counts.copy(), counts]
+    for adata, target_sum in zip(copies, (1e4, 300), strict=True):
+        sc.pp.normalize_total(adata, target_sum=target_sum)
+        sc.pp.log1p(adata)
+    reference = sw.tl.singular_vectors(copies[0][:, :30], copy=True)
+    with pytest.warns(sw.DataWarning, match="0.03 times"):
+        sw.tl.map_cells(counts, reference=reference)
+    np.testing.assert_allclose(counts.obsm["X_wsv"], reference.obsm["X_wsv"], atol=5e-3)

@@ -97,6 +97,8 @@ def test_a_second_run_leaves_nothing_stale_and_spares_the_rest(fitted):
 def test_missing_and_newer_results_are_named(counts, fitted):
     with pytest.raises(ValueError, match=r"Run sw\.tl\.singular_vectors\(adata\)"):
         sw.get.gene_distances(counts)
+    with pytest.raises(ValueError, match=r"has lost \.varp"):
+        sw.get.gene_distances(ad.concat([fitted[:40], fitted[40:]], uns_merge="first"))
     fitted.uns["wsv"]["format_version"] += 1
     with pytest.raises(ValueError, match="Upgrade"):
         sw.get.gene_distances(fitted)

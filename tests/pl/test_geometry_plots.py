@@ -260,7 +260,7 @@ def test_explanation_colours_modules_as_the_gene_map_does(adata, by):
     module = name if by == "module" else adata.var.loc[name, "wsv_module"]
     dots = sw.pl.gene_map(adata, show=False).get_legend().legend_handles
     assert to_hex(ax.patches[0].get_facecolor()) == dots[int(module[1:])].get_color()
-    assert ax.get_title("right") == "higher in _beta"
+    assert ax.get_title("right") == "to _beta"
     assert_labels_are_apart(ax)
 
 
