@@ -45,7 +45,8 @@ class HalfSweep:
             np.maximum(values, 0, out=values)
         moved, fixed, tau = max(size(values, "mean"), 0), size(self.regularizer, "mean"), self.tau
         if tau is None:
-            tau = moved / fixed * (1 / self.transport_share - 1) if fixed else 0.0
+            # Where transport tells nothing apart, R is all there is.
+            tau = moved / fixed * (1 / self.transport_share - 1) if moved and fixed else 1.0
         # R comes first, because it repairs the small negatives of a slightly indefinite kernel.
         values += tau * self.regularizer
         singular_value = size(non_negative(values, self.epsilon, accuracy), self.scale)

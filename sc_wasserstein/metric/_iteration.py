@@ -162,7 +162,8 @@ def _iterate(
     costs = {COLUMNS: first_cost}
     images: dict[int, Image] = {}
     records, smallest, converged, was_draft = [], np.inf, False, False
-    for sweep in progress(range(1, max_iter + 1), "Sweeps"):
+    sweeps = range(1, max_iter + 1)
+    for sweep in progress(iter(sweeps) if tol else sweeps, "Sweeps"):  # with tol, their number is unknown
         for side, other in ((ROWS, COLUMNS), (COLUMNS, ROWS)):
             is_draft = sweep <= max_drafts
             accuracy = max(DRAFT_ACCURACY * smallest if is_draft else 0, tol / 2) or PLAIN_ACCURACY

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import io, sparse
@@ -254,6 +254,7 @@ def test_requests_too_large_for_memory_are_refused():
     st.sampled_from(["auto", "log1p", None]),
     st.booleans(),
 )
+@example(np.array([[0, 1], [1, 0], [1, 1]]), "auto", False)  # both genes are enriched in the same cell
 def test_any_small_counts_give_distances(x, transform, dense):
     assume(np.linalg.matrix_rank(x) > 1)
     adata = sw.tl.singular_vectors(ad.AnnData(x), transform=transform, dense=dense, copy=True)
