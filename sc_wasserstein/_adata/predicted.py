@@ -10,8 +10,10 @@ from anndata import AnnData
 from anndata.utils import make_index_unique
 from scipy import sparse
 
+from ..trends._depth import round_at_random, to_totals
 from . import trend_keys as keys
 from .keys import FORMAT_VERSION
+from .study import units_of
 
 if TYPE_CHECKING:
     from ..trends import Population, Prediction, Recipe
@@ -50,15 +52,8 @@ def _in_input_units(
     expression, values = study.expression, state.values
     local = expression.source_rows.searchsorted(rows)
     if study.depth is not None:
-        values = values.expm1()
-        totals = values @ np.ones(values.shape[1])
-        factors = np.divide(
-            expression.totals[local[used]], totals, out=np.zeros(len(totals)), where=totals > 0
-        )
-        values.data *= np.repeat(factors.astype(np.float32), np.diff(values.indptr))
-        if expression.is_integer:  # rounding at random keeps the means
-            values.data = np.floor(values.data + rng.random(values.nnz)).astype(np.float32)
-            values.eliminate_zeros()
+        values = to_totals(values, expression.totals[local[used]])
+        values = round_at_random(values, rng) if expression.is_integer else values
     if used.all():
         return values
     joined = sparse.vstack([values, expression.take(local[~used])], format="csr")
@@ -94,6 +89,7 @@ def _record(
     return {
         "format_version": FORMAT_VERSION,
         "params": {name: value for name, value in params.items() if value is not None},
+        "units": units_of(study.expression),
         "transform": "none" if study.depth is None else "log_normalise",
         **({} if study.depth is None else {"depth": study.depth}),
         "weights": pd.DataFrame(

@@ -14,14 +14,17 @@ from ..trends._populations import Components
 from . import trend_keys as keys
 from .gate import read_expression, read_labels, require
 from .keys import FORMAT_VERSION
-from .study import read_coordinates
+from .study import is_mostly_zero, read_coordinates, units_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from anndata import AnnData
 
+    from .._expression import Expression
+
 MAX_SHOWN = 5000
+UNITS = {"counts": "counts", "signed": "signed values", "non-negative": "log-normalised or similar values"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,8 @@ class StoredPrediction:
 
     def cells(self, state: str) -> Population:
         """The predicted cells."""
-        return Population(self._values(self.predicted, None, self._predicted_rows(state)))
+        rows = self._predicted_rows(state)
+        return self._population(read_expression(self.predicted, None, rows=rows, signed=True))
 
     def motion(self, state: str) -> tuple[np.ndarray, np.ndarray]:
         """The coordinates of the same cells at baseline and in `state`."""
@@ -81,7 +85,16 @@ class StoredPrediction:
             return None
         if not adata.var_names.equals(self.predicted.var_names):
             raise ValueError("The observed and predicted objects have different genes. Subset them alike.")
-        return Population(self._values(adata, self.params.get("layer"), rows))
+        expression = read_expression(adata, self.params.get("layer"), rows=rows, signed=True)
+        expected, found = self.record["units"], units_of(expression)
+        # A part of signed data need not hold a negative value.
+        is_part = (expected, found) == ("signed", "non-negative") and not is_mostly_zero(expression)
+        if found != expected and not is_part:
+            raise ValueError(
+                f"The prediction was made from {UNITS[expected]}, but the observed object holds "
+                f"{UNITS[found]}. Pass observed= in the units that were predicted from, or predict from it."
+            )
+        return self._population(expression)
 
     def observed_coordinates(self, adata: AnnData, state: str) -> np.ndarray | None:
         """The target's real cells in the prediction's coordinates, if `adata` holds any."""
@@ -104,9 +117,9 @@ class StoredPrediction:
             )
         return cells
 
-    def _values(self, adata: AnnData, layer: str | None, rows: np.ndarray) -> Any:
-        values = read_expression(adata, layer, rows=rows, signed=True).take(np.arange(len(rows)))
-        return log_normalise(values, self.record["depth"]) if "depth" in self.record else values
+    def _population(self, expression: Expression) -> Population:
+        values = expression.take(np.arange(expression.shape[0]))
+        return Population(log_normalise(values, self.record["depth"]) if "depth" in self.record else values)
 
     def _predicted_rows(self, state: str) -> np.ndarray:
         chosen = _is(self.predicted, self.params["condition_key"], state) & self.predicted.obs[keys.USED]

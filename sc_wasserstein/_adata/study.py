@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._expression import Expression, log_normalise
 from .._limits import require_memory, sample
 from .._report import logger, warn
 from ..trends import Population, Recipe
-from ..trends._depth import equalise_depth
+from ..trends._depth import TOLERATED_RATIO, Baseline, equalise_depth, molecules
 from ..trends._populations import each
 from .gate import read_expression, require
 
@@ -44,6 +44,38 @@ class Study:
     expression: Expression
     #: The total that counts were scaled to before their logarithm; `None` if the values were used as given.
     depth: float | None
+    #: For each group, the share of each state's molecules that thinning kept.
+    kept: list[np.ndarray]
+
+    def baseline(self, group: int, state: int = 0) -> Baseline:
+        """A state without thinning, and so without any trace of the group's other states."""
+        cells, kept = self.courses[group][state], self.kept[group][state]
+        if self.depth is None or kept == 1:
+            return Baseline(cells)
+        counts = molecules(self._read(group, state))
+        cells = replace(cells, values=log_normalise(counts, self.depth))
+        return Baseline(cells, counts.sum(axis=1), kept, self.depth)
+
+    def at_one_depth(self, groups: Sequence[int], span: slice, seed: int) -> list[list[Population]]:
+        """These groups' states in `span`, all thinned to the shallowest, however small the difference."""
+        courses, states = [self.courses[group][span] for group in groups], range(len(self.design.order))[span]
+        if self.depth is None or not self.expression.is_integer:
+            return courses
+        counts, _ = equalise_depth(
+            [self._read(group, state) for group in groups for state in states], 1, seed
+        )
+        values = (log_normalise(state, self.depth) for state in counts)
+        return each(lambda cells: replace(cells, values=next(values)), courses)
+
+    def without(self, groups: Sequence[Any]) -> Study:
+        """The same study with these groups left out."""
+        stay = [index for index, group in enumerate(self.groups) if group not in groups]
+        lists: dict[str, Any] = {name: getattr(self, name) for name in ("groups", "courses", "rows", "kept")}
+        lists = {name: [items[index] for index in stay] for name, items in lists.items()}
+        return replace(self, **lists)
+
+    def _read(self, group: int, state: int) -> sparse.csr_array:
+        return self.expression.take(self.expression.source_rows.searchsorted(self.rows[group][state]))
 
 
 def read_study(
@@ -54,6 +86,7 @@ def read_study(
     *,
     layer: str | None,
     use_rep: str | None,
+    transform: str | None,
     recipe: Recipe,
     target_states: int = 1,
 ) -> Study:
@@ -61,6 +94,7 @@ def read_study(
 
     With `target=None`, every group is read as a reference.
     """
+    require(transform, ["auto", None], "transform")
     limit = READ_PER_MATCHED * recipe.max_cells
     wanted = {} if target is None else {target: design.rows[target][:target_states]}
     for group in design.groups(reference, but=target):
@@ -81,34 +115,36 @@ def read_study(
     _require_room(expression, local[target][0] if target in local else read[:0], len(design.order) - 1)
 
     depth = None
-    if expression.is_counts:
+    if transform == "auto" and units_of(expression) == "counts":
         baselines = local[target][0] if target in local else np.concatenate([c[0] for c in local.values()])
         depth = float(np.median(expression.totals[baselines])) or 1.0
         logger.info("The values look like counts: scaling cells to %g and taking log1p.", depth)
     values, positions = expression.take(np.arange(len(read))), list(local.values())
-    courses = [
-        _populations(values, coordinates, course, depth, expression.is_integer, recipe.seed)
-        for course in positions
-    ]
-    return Study(design, layer, use_rep, list(local), courses, each(read.take, positions), expression, depth)
+    courses, kept = [], []
+    for course in positions:
+        states, shares = [values[rows] for rows in course], np.ones(len(course))
+        if depth is not None:
+            if expression.is_integer and len(states) > 1:
+                states, shares = equalise_depth(states, TOLERATED_RATIO, recipe.seed)
+            states = [log_normalise(state, depth) for state in states]
+        points = [None if coordinates is None else coordinates[rows] for rows in course]
+        courses.append(list(map(Population, states, points)))
+        kept.append(shares)
+    rows = each(read.take, positions)
+    return Study(design, layer, use_rep, list(local), courses, rows, expression, depth, kept)
 
 
-def _populations(
-    values: sparse.csr_array,
-    coordinates: np.ndarray | None,
-    course: list[np.ndarray],
-    depth: float | None,
-    is_integer: bool,
-    seed: int,
-) -> list[Population]:
-    states = [values[rows] for rows in course]
-    if depth is not None:
-        states = equalise_depth(states, seed) if is_integer and len(states) > 1 else states
-        states = [log_normalise(state, depth) for state in states]
-    return [
-        Population(state, None if coordinates is None else coordinates[rows])
-        for state, rows in zip(states, course, strict=True)
-    ]
+def units_of(expression: Expression) -> str:
+    """`"counts"` (integers, rows of one sum, or large values among zeros), `"signed"` or `"non-negative"`."""
+    # Large values alone could be any measurement, whose totals are signal and not depth.
+    if (expression if is_mostly_zero(expression) else replace(expression, largest=0)).is_counts:
+        return "counts"
+    return "signed" if expression.is_signed else "non-negative"
+
+
+def is_mostly_zero(expression: Expression) -> bool:
+    """Whether more than half of the values are zero."""
+    return bool(expression.detected.mean() < expression.shape[0] / 2)
 
 
 def read_coordinates(adata: AnnData, use_rep: str, rows: np.ndarray) -> np.ndarray:
@@ -127,11 +163,14 @@ def read_coordinates(adata: AnnData, use_rep: str, rows: np.ndarray) -> np.ndarr
 
 
 def _usable(expression: Expression, coordinates: np.ndarray | None, use_rep: str | None) -> np.ndarray:
-    if coordinates is None:
-        usable, fault = (expression.totals != 0) | expression.is_signed, "are zero in every gene"
-    else:
-        usable, fault = ~np.isnan(coordinates[:, 0]), f"have no coordinates in .obsm[{use_rep!r}]"
+    # Beside coordinates, values that are all zero are only a placeholder.
+    is_placeholder = coordinates is not None and not expression.totals.any()
+    filled = (expression.totals != 0) | expression.is_signed | is_placeholder
+    placed = np.ones_like(filled) if coordinates is None else ~np.isnan(coordinates[:, 0])
+    usable = filled & placed
     if not usable.all():
+        faults = {"are zero in every gene": filled, f"have no coordinates in .obsm[{use_rep!r}]": placed}
+        fault = " or ".join(name for name, passed in faults.items() if not passed.all())
         warn(f"{(~usable).sum()} cells {fault} and are not used. Those of the target stay as they are.")
     return usable
 
@@ -151,17 +190,34 @@ def _require_cells(
         raise ValueError(
             f"No reference is left: {_sizes(design, rows, others) or 'there is no other group'}. "
             f"A reference needs at least two usable cells in each of {design.order}."
+            + _shorter_order(design, rows, [group for group in others if group not in complete])
         )
     return complete
 
 
 def _warn_about_groups(design: Design, used: dict[Any, list[np.ndarray]], left_out: list[Any]) -> None:
     if left_out:
-        warn(f"Left out for want of two usable cells in each state: {_sizes(design, design.rows, left_out)}.")
+        warn(
+            f"Left out for want of two usable cells in each state: {_sizes(design, design.rows, left_out)}."
+            + _shorter_order(design, design.rows, left_out)
+        )
     if tiny := [group for group, course in used.items() if min(map(len, course)) < TINY]:
         warn(
             f"Tiny groups, of fewer than {TINY} cells, make predictions noisy: {_sizes(design, used, tiny)}."
         )
+
+
+def _shorter_order(design: Design, rows: dict[Any, list[np.ndarray]], groups: Sequence[Any]) -> str:
+    """Advice on the longest order from the baseline that one of these incomplete groups could serve."""
+    orders = {
+        group: [state for state, cells in zip(design.order, rows[group], strict=True) if len(cells) >= 2]
+        for group in groups
+        if len(rows[group][0]) >= 2
+    }
+    best = max(orders, key=lambda group: len(orders[group]), default=None)
+    if not 2 <= len(orders.get(best, [])) < len(design.order):
+        return ""
+    return f" To use {best!r}, pass order={orders[best]}."
 
 
 def _sizes(design: Design, rows: dict[Any, list[np.ndarray]], groups: Sequence[Any]) -> str:

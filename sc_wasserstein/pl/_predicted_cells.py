@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.linalg import null_space
 
 from .._adata.stored_prediction import StoredPrediction
 from .._limits import sample
@@ -24,7 +25,10 @@ def prediction(
     ax: Axes | None = None,
     show: bool | None = None,
 ) -> Axes | None:
-    """Show baseline, predicted and real cells together, on the plane of greatest variance.
+    """Show baseline, predicted and real cells together on a plane.
+
+    With more than two coordinates, the first axis is the mean predicted change, and the second has the
+    greatest variance across it.
 
     Parameters
     ----------
@@ -98,9 +102,13 @@ def _canvas(
     dimension, name = start.shape[1], literal(stored.params.get("use_rep", "PCA"))
     plane, labels = np.eye(dimension, 2), (f"{name} 1", f"{name} 2")
     if dimension > 2:
-        plane = np.linalg.eigh(np.cov(np.vstack([start, end]).T))[1][:, [-1, -2]]
-        plane *= np.where((end - start).mean(axis=0) @ plane < 0, -1, 1)  # cells move to the right
-        labels = (f"main axis in {name}", f"second axis in {name}")
+        shift, covariance = (end - start).mean(axis=0), np.cov(np.vstack([start, end]).T)
+        moves = shift @ shift > 1e-10 * covariance.trace()
+        first = shift / np.linalg.norm(shift) if moves else np.linalg.eigh(covariance)[1][:, -1]
+        across = null_space(first[None])
+        second = across @ np.linalg.eigh(across.T @ covariance @ across)[1][:, -1]
+        plane = np.column_stack([first, second])
+        labels = (f"{'mean change' if moves else 'main axis'} in {name}", "main axis across it")
     ax = axes(ax, 5.6, 4)
     ax.set(xlabel=labels[0], ylabel=labels[1], title=literal(stored.title(state)))
     return ax, plane

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
@@ -28,6 +28,7 @@ def cross_validate(
     groups: Sequence[Any] | None = None,
     layer: str | None = None,
     use_rep: str | None = None,
+    transform: Literal["auto"] | None = "auto",
     method: str = "default",
     n_steps: int = N_STEPS,
     max_cells: int = MAX_CELLS,
@@ -37,8 +38,8 @@ def cross_validate(
 ) -> pd.DataFrame:
     """Predict each group from the others, and score it beside "mean shift" and "no change".
 
-    Counts are scored log-normalised, with each group's states thinned to a common depth. Groups
-    above five times `max_cells` are sampled.
+    Counts are scored log-normalised. A group is predicted from its baseline as sequenced, and only
+    then thinned to the depth of its shallowest state. Groups above five times `max_cells` are sampled.
 
     Parameters
     ----------
@@ -46,7 +47,7 @@ def cross_validate(
         As for `sw.tl.parallel_trends`.
     groups
         The groups that take part, as targets and as references. By default, all usable ones.
-    layer, use_rep, method, n_steps, max_cells, n_jobs, client, random_state
+    layer, use_rep, transform, method, n_steps, max_cells, n_jobs, client, random_state
         As for `sw.tl.parallel_trends`.
 
     Returns
@@ -68,8 +69,12 @@ def cross_validate(
     """
     recipe, workers = recipe_for(method, n_steps, max_cells, random_state), Workers(n_jobs, client)
     design = Design.read(adata, group_key, condition_key, order)
-    study = read_study(adata, design, None, groups, layer=layer, use_rep=use_rep, recipe=recipe)
-    folds = list(workers.map(hold_out, range(len(study.groups)), study.courses, recipe, label="Holding out"))
+    study = read_study(
+        adata, design, None, groups, layer=layer, use_rep=use_rep, transform=transform, recipe=recipe
+    )
+    indices = range(len(study.groups))
+    starts = [study.baseline(index) for index in indices]
+    folds = list(workers.map(hold_out, indices, study.courses, starts, recipe, label="Holding out"))
     return pd.DataFrame(
         {"group": group, "state": state, "method": name, **scores[index]}
         for group, fold in zip(study.groups, folds, strict=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from .._adata.design import Design
 from .._adata.predicted import write_prediction
@@ -28,6 +28,7 @@ def parallel_trends(
     reference: Any | Sequence[Any] | None = None,
     layer: str | None = None,
     use_rep: str | None = None,
+    transform: Literal["auto"] | None = "auto",
     method: str = "default",
     n_steps: int = N_STEPS,
     max_cells: int = MAX_CELLS,
@@ -60,6 +61,10 @@ def parallel_trends(
     use_rep
         The key in `.obsm` of the coordinates to match cells in. By default, 30 principal components
         of the cells that are read.
+    transform
+        `"auto"` log-normalises counts: integers, rows with a common sum, or mostly zeros with values
+        above 50. Their totals are read as depth, so they must cover the whole transcriptome. `None`
+        uses the values as given.
     method
         `"default"` weighs the references and gives each gene a realistic distribution. `"paper"` is
         the procedure of Saidi et al. with nothing added, `"gaussian"` its closed form for Gaussians,
@@ -89,13 +94,20 @@ def parallel_trends(
           and their axes in `.var["trends_centre"]` and `.varm["trends_loadings"]`.
         - `.obsm["trends_displacement"]`: how far the coordinates moved from the baseline.
         - `.uns["parallel_trends"]`: the references' `weights`, their `sharpness`, the `persistence`
-          of the target's baseline in each state, the `transform` (and for counts its `depth`),
-          `params` and `format_version`.
+          of the target's baseline in each state, the input's `units`, the `transform` (and for
+          counts its `depth`), `params` and `format_version`.
     """
     recipe, workers = recipe_for(method, n_steps, max_cells, random_state), Workers(n_jobs, client)
-    design = Design.read(adata, group_key, condition_key, order)
+    design = Design.read(adata, group_key, condition_key, order, target)
     study = read_study(
-        adata, design, design.group(target), reference, layer=layer, use_rep=use_rep, recipe=recipe
+        adata,
+        design,
+        design.group(target),
+        reference,
+        layer=layer,
+        use_rep=use_rep,
+        transform=transform,
+        recipe=recipe,
     )
     (baseline,), *references = study.courses
     prediction = predict(baseline, references, recipe, workers=workers)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,8 @@ from .._workers import Workers
 from ..trends import predict
 from ..trends._effects import Effects, estimate_effects
 from ..trends._populations import each
-from ..trends._recipe import MAX_CELLS, N_STEPS, recipe_for
+from ..trends._recipe import MAX_CELLS, N_STEPS, Recipe, recipe_for
+from ..trends._references import Blend
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -41,6 +42,7 @@ def treatment_effect(
     level: float = 0.95,
     layer: str | None = None,
     use_rep: str | None = None,
+    transform: Literal["auto"] | None = "auto",
     method: str = "default",
     n_steps: int = N_STEPS,
     max_cells: int = MAX_CELLS,
@@ -52,7 +54,7 @@ def treatment_effect(
 
     The estimate assumes that, untreated, the target would have changed in parallel with the
     references. Intervals come from the jackknife and cover sampling noise, not a failure of that
-    assumption. Counts are compared log-normalised, with each group's states thinned to a common depth.
+    assumption. Counts are compared log-normalised, thinned to the shallowest population that has weight.
 
     Parameters
     ----------
@@ -68,10 +70,10 @@ def treatment_effect(
     replicate_key
         The column of `.obs` that names independent samples, such as donors or wells. Whole replicates
         are then left out in turn. Without it, cells count as independent, and intervals are too
-        narrow for conclusions about other samples.
+        narrow for conclusions about other samples. A reference needs two in each state, or is left out.
     level
         The coverage of the intervals.
-    layer, use_rep, method, n_steps, max_cells, n_jobs, client, random_state
+    layer, use_rep, transform, method, n_steps, max_cells, n_jobs, client, random_state
         As for `sw.tl.parallel_trends`.
 
     Returns
@@ -94,25 +96,28 @@ def treatment_effect(
     recipe = replace(
         recipe_for(method, n_steps, max_cells, random_state), persistence=False, correlations=False
     )
-    workers, design = Workers(n_jobs, client), Design.read(adata, group_key, condition_key, order)
+    workers, design = Workers(n_jobs, client), Design.read(adata, group_key, condition_key, order, target)
     treated_from = design.order[1] if treated_from is None else treated_from
     require(treated_from, design.order[1:], "state after the baseline")
     start = design.order.index(treated_from) - 1
-    options: dict[str, Any] = {"layer": layer, "use_rep": use_rep, "target_states": len(design.order)}
-    study = read_study(adata, design, design.group(target), reference, recipe=recipe, **options)
-    replicates = None if replicate_key is None else _read_replicates(adata, study, replicate_key)
+    options: dict[str, Any] = {"layer": layer, "use_rep": use_rep, "transform": transform, "recipe": recipe}
+    study = read_study(
+        adata, design, design.group(target), reference, target_states=len(design.order), **options
+    )
+    replicates = None
+    if replicate_key is not None:
+        study, replicates = _with_replicates(adata, study, replicate_key)
 
     tables = []
-    for period, span in {"pre": slice(start + 1), "post": slice(start, None)}.items():
+    for period, span in {"pre": slice(0, start + 1), "post": slice(start, None)}.items():
         if later := design.order[span][1:]:
-            own, *references = (course[span] for course in study.courses)
-            labels = None if replicates is None else [course[span] for course in replicates]
-            effects = estimate_effects(own, references, labels, recipe, level, workers)
+            effects = _estimate(study, span, replicates, recipe, level, workers)
             tables.append(_tabulate(effects, later, period, adata.var_names))
     genes, populations = (pd.concat(parts, ignore_index=True) for parts in zip(*tables, strict=True))
     _check_pre_trend(populations[populations["period"] == "pre"], level)
 
-    prediction = predict(own[0], references, recipe, workers=workers)
+    untreated = [course[start:] for course in study.courses[1:]]
+    prediction = predict(study.baseline(0, start).cells, untreated, recipe, workers=workers)
     result = write_prediction(adata, study, prediction, method, recipe, baseline=start)
     result.uns[keys.EFFECT] = {
         "format_version": FORMAT_VERSION,
@@ -123,19 +128,41 @@ def treatment_effect(
     return result
 
 
-def _read_replicates(adata: AnnData, study: Study, key: str) -> list[list[np.ndarray]]:
-    replicates = each(read_labels(adata, key).cat.codes.to_numpy().take, study.rows)
-    for group, course in zip(study.groups, replicates, strict=True):
+def _estimate(
+    study: Study,
+    span: slice,
+    replicates: list[list[np.ndarray]] | None,
+    recipe: Recipe,
+    level: float,
+    workers: Workers,
+) -> Effects:
+    """Weigh the references as a prediction would, and compare the target with them over `span`."""
+    references = [course[span] for course in study.courses[1:]]
+    blend = Blend.fit(study.baseline(0, span.start).cells, references, recipe.weighted)
+    groups = [0, *blend.used(range(1, len(study.groups)))]
+    # With enough cells, a test finds any difference in depth: between states, or between groups that respond.
+    courses = study.at_one_depth(groups, span, recipe.seed)
+    labels = None if replicates is None else [replicates[group][span] for group in groups]
+    return estimate_effects(courses, blend.used(blend.weights), labels, recipe, level, workers)
+
+
+def _with_replicates(adata: AnnData, study: Study, key: str) -> tuple[Study, list[list[np.ndarray]]]:
+    """The study without the references that cannot be resampled, and the replicate of each cell."""
+    labels, single = read_labels(adata, key).cat.codes.to_numpy(), {}
+    for group, course in zip(study.groups, each(labels.take, study.rows), strict=True):
         for state, codes in zip(study.design.order, course, strict=True):
             where = f"of {group!r} in {state!r}"
             if (codes < 0).any():
                 raise ValueError(f"{(codes < 0).sum()} cells {where} have no {key!r}. Label or remove them.")
             if len(np.unique(codes)) < 2:
-                raise ValueError(
-                    f"All cells {where} come from one {key!r}, and resampling needs two. "
-                    "Choose other groups, or leave replicate_key out to resample cells."
-                )
-    return replicates
+                single[group] = where
+    fault = f"All cells {' and '.join(single.values())} come from one {key!r}, and resampling needs two."
+    if study.groups[0] in single or len(single) == len(study.groups) - 1:
+        raise ValueError(f"{fault} Choose other groups, or leave replicate_key out to resample cells.")
+    if single:
+        warn(f"{fault} These references are left out.")
+    study = study.without(list(single))
+    return study, each(labels.take, study.rows)
 
 
 def _tabulate(effects: Effects, states: list[Any], period: str, genes: pd.Index) -> tuple[pd.DataFrame, ...]:

@@ -13,7 +13,6 @@ from ._gaussian import Gaussian
 from ._jackknife import Jackknife
 from ._motion import advance, leading_axes
 from ._populations import N_COMPONENTS, each, flatten, is_signed, with_coordinates
-from ._references import Blend
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -40,8 +39,8 @@ class Effects:
 
 
 def estimate_effects(
-    target: Sequence[Population],
-    references: Sequence[Sequence[Population]],
+    courses: Sequence[Sequence[Population]],
+    weights: Sequence[float],
     replicates: Sequence[Sequence[np.ndarray]] | None,
     recipe: Recipe,
     level: float,
@@ -49,17 +48,14 @@ def estimate_effects(
 ) -> Effects:
     """Compare the target's observed states with what its baseline and the references predict.
 
-    `replicates` labels the cells of each state of the target and then of each reference.
+    `courses` holds the target's states and then each reference's, and `replicates` labels their cells.
     """
-    blend = Blend.fit(target[0], references, recipe.weighted)
-    weights, courses = blend.used(blend.weights), [target, *blend.used(references)]
     # A tiny reference of little weight should not limit the whole analysis.
-    fewest = min(*map(len, target), blend.sizes[blend.weights.argmax()])
+    fewest = min(map(len, [*courses[0], *courses[1 + int(np.argmax(weights))]]))
     if replicates is None:
         jackknife = Jackknife.of_cells([len(p) for p in flatten(courses)], fewest, recipe.seed)
     else:
-        labelled = [replicates[0], *blend.used(replicates[1:])]
-        jackknife = Jackknife.of_replicates(flatten(labelled))
+        jackknife = Jackknife.of_replicates(flatten(replicates))
     clouds = _test_coordinates(courses, fewest, recipe)
     return Effects(
         _gene_effects(courses, weights, jackknife, level),

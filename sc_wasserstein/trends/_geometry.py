@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from .._limits import require_memory
 from ..transport import exact_plan
-from ._fields import GradientField, as_cloud, as_velocities, place_knots, project
+from ._fields import RANK_TOLERANCE, GradientField, as_cloud, as_velocities, place_knots, project
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -36,6 +36,17 @@ class Geodesic:
     def length(self) -> float:
         """The distance W₂ between the ends."""
         return float(np.sqrt(self.mass @ ((self.at(1) - self.at(0)) ** 2).sum(axis=1)))
+
+    @property
+    def distortion(self) -> float:
+        """The part of the squared length that is not a translation."""
+        moves = self.at(1) - self.at(0)
+        return float(np.sum(self.mass @ (moves - self.mass @ moves) ** 2))
+
+    @property
+    def keeps_gradients(self) -> bool:
+        """Whether carrying alone is parallel transport, as it is on a line and along a translation."""
+        return self.source.shape[1] == 1 or self.distortion <= RANK_TOLERANCE * self.source.var(axis=0).sum()
 
     def at(self, time: float) -> np.ndarray:
         """The cloud at `time`, from 0 to 1. Its points have the weights `mass`."""
@@ -64,14 +75,22 @@ class Geodesic:
         if n_steps < 1:
             raise ValueError(f"n_steps must be at least 1, not {n_steps}.")
         carried = as_velocities(velocities, self.source)[self.rows]
-        # Knots ride along with the mass. New knots at each step would lose some of the field each time.
-        ends = np.hstack([self.at(0), self.at(1)])
-        first, last = np.hsplit(ends[:0] if affine else place_knots(ends, self.mass), 2)
+        first, last = self._knots(affine)
         for time in np.arange(1, n_steps + 1) / n_steps:
             points = self.at(time)
             field = project(points, carried, weights=self.mass, knots=first + time * (last - first))
             carried = field(points)
         return field
+
+    def smooth(self, velocities: np.ndarray) -> np.ndarray:
+        """The part of velocities at the source that the basis of `transport` can hold."""
+        carried = as_velocities(velocities, self.source)[self.rows]
+        return project(self.at(0), carried, weights=self.mass, knots=self._knots()[0])(self.source)
+
+    def _knots(self, affine: bool = False) -> list[np.ndarray]:
+        # Knots ride along with the mass. New knots at each step would lose some of the field each time.
+        ends = np.hstack([self.at(0), self.at(1)])
+        return np.hsplit(ends[:0] if affine else place_knots(ends, self.mass), 2)
 
 
 def geodesic(
@@ -194,15 +213,11 @@ def follow_trend(
     course = [target]
     for (before, a), (after, b) in pairwise(zip(reference, masses, strict=True)):
         trend = log_map(before, after, source_weights=a, target_weights=b)
-        velocities = parallel_transport(
-            before,
-            course[-1],
-            trend,
-            source_weights=a,
-            target_weights=target_weights,
-            n_steps=n_steps,
-            projection=projection,
-        )
+        bridge = geodesic(before, course[-1], source_weights=a, target_weights=target_weights)
+        if projection and not bridge.keeps_gradients:
+            velocities = bridge.transport(trend, n_steps)(bridge.target)
+        else:
+            velocities = bridge.origins() @ trend
         course.append(exp_map(course[-1], velocities))
     return course[1:]
 

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 # A projection costs the square of the dimension per point, and plans learn little from more.
 MAX_DIMENSIONS = 50
 SHAPE_LEVEL = 0.001
+# Baselines that match this much closer than neighbours do are the same cells, with no noise between them.
+COPY_DISTORTION = 0.01
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Trend:
     #: For each sampled target cell, the shares of its matches among the reference's cells.
     before: sparse.csr_array
     after: sparse.csr_array
+    #: For each sampled target cell, a velocity too fine for the field, to be added to it.
+    detail: np.ndarray | None = None
 
     def carry(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """How anything measured on the reference changes along the matches of each sampled target cell."""
@@ -75,6 +79,8 @@ def advance(
             followed = trend.carry(*task)[proxies]
             carried += weight * followed
             velocity += weight * (followed if trend.field is None else _extend(trend.field, points, rows))
+            if trend.detail is not None:
+                velocity += weight * trend.detail[proxies]
             shift += weight * (after.mean(axis=0, dtype=np.float64) - before.mean(axis=0, dtype=np.float64))
         # Samples give the shape of the field, and all cells give its mean.
         target = target + shift + (velocity - velocity.mean(axis=0)) @ axes.T
@@ -102,17 +108,38 @@ def _fit_trend(reference: tuple[np.ndarray, np.ndarray], target: _Summary, recip
     before, after = (_summarise(points, recipe) for points in reference)
     if recipe.geometry == "plans":
         change, bridge = geodesic(before.points, after.points), geodesic(before.points, target.points)
-        field, matches = None, bridge.origins()
-        if recipe.projection:
-            affine = recipe.parsimony and _same_shape(before, after) and _same_shape(before, target)
-            # Moments give an affine change without the noise of matching.
-            trend = before.gaussian.log(after.gaussian)(before.points) if affine else change.log()
+        field, detail, matches = None, None, bridge.origins()
+        if recipe.projection and not bridge.keeps_gradients:
+            trend, affine = change.log(), False
+            if recipe.parsimony:
+                neighbours, spacing = _neighbours(before.points)
+                is_copy = bridge.distortion < COPY_DISTORTION * spacing
+                affine = not is_copy and _same_shape(before, after) and _same_shape(before, target)
+                # Moments give an affine change without the noise of matching.
+                smooth = (
+                    before.gaussian.log(after.gaussian)(before.points) if affine else bridge.smooth(trend)
+                )
+                trend, detail = smooth, None if affine else matches @ _coherent(trend - smooth, neighbours)
             field = bridge.transport(trend, recipe.n_steps, affine=affine)
-        return Trend(field, matches @ before.selection, matches @ change.destinations() @ after.selection)
+        arrivals = matches @ change.destinations() @ after.selection
+        return Trend(field, matches @ before.selection, arrivals, detail)
     field = None
     if recipe.geometry == "gaussian":
         field = before.gaussian.transport(before.gaussian.log(after.gaussian), target.gaussian)
     return Trend(field, *(sparse.csr_array((len(target.points), len(points))) for points in reference))
+
+
+def _neighbours(points: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each point's nearest other point, and the mean squared distance to it."""
+    distances = cdist(points, points, "sqeuclidean")
+    np.fill_diagonal(distances, np.inf)
+    return distances.argmin(axis=1), distances.min(axis=1).mean()
+
+
+def _coherent(velocities: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """`velocities` times the share that neighbours have in common. The rest is noise of matching."""
+    shared = np.vdot(velocities, velocities[neighbours])
+    return velocities * np.clip(shared / (np.vdot(velocities, velocities) or 1), 0, 1)
 
 
 def _extend(field: GradientField, points: np.ndarray, sampled: np.ndarray) -> np.ndarray:

@@ -74,8 +74,8 @@ def predict(
     for state, (coordinates, moved) in enumerate(_move(target, references, blend, means, recipe, workers), 1):
         carry_over, calibration = np.ones(means.shape[2]), None
         if recipe.quantiles:
-            if recipe.persistence and blend.is_validated:
-                carry_over = blend.carry_over(target.mean(), means[:, 0], means[:, state], signed)
+            if recipe.persistence and blend.is_validated and not signed:
+                carry_over = blend.carry_over(target.mean(), means[:, 0], means[:, state])
             ends = [(course[0], course[state]) for course in references]
             calibration = _calibrate(moved, ends, blend, carry_over, recipe)
         states.append(Population(translate(moved, calibration, signed, recipe.seed, workers), coordinates))

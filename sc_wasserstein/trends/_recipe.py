@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Literal
 
 from ._geometry import N_STEPS
@@ -22,13 +23,15 @@ class Recipe:
     projection
         Whether fields carried along plans are projected on gradient fields.
     parsimony
-        Whether those fields are kept affine unless the populations clearly differ in shape.
+        Whether those fields are kept affine unless the populations clearly differ in shape, and
+        then keep the detail that projection would blur.
     weighted
         Whether references are weighted by how well they stand in for the target.
     quantiles
         Whether each gene's values come from parallel transport in one dimension.
     persistence
         Whether that step discounts the part of the target's baseline that does not last in references.
+        Signed data are never discounted, so that they keep the mean trend exactly.
     correlations
         Whether it also borrows correlations between the most responsive genes from the references.
     n_steps
@@ -54,8 +57,12 @@ class Recipe:
         if self.geometry not in ("plans", "gaussian", "shift"):
             raise ValueError(f"geometry must be 'plans', 'gaussian' or 'shift', not {self.geometry!r}.")
         for name, least in (("n_steps", 1), ("max_cells", 10), ("seed", 0)):
-            if getattr(self, name) < least:
-                raise ValueError(f"{name} must be at least {least}, not {getattr(self, name)}.")
+            _require_integer(name, getattr(self, name), least)
+
+
+def _require_integer(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
 
 
 #: The recipe behind each `method` of `sw.tl.parallel_trends`.
@@ -72,4 +79,5 @@ def recipe_for(method: str, n_steps: int, max_cells: int, seed: int | None) -> R
     if method not in METHODS:
         raise ValueError(f"There is no method {method!r}. Available: {', '.join(map(repr, METHODS))}.")
     seed = secrets.randbits(31) if seed is None else seed
+    _require_integer("random_state", seed, 0)
     return replace(METHODS[method], n_steps=n_steps, max_cells=max_cells, seed=seed)

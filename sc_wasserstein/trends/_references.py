@@ -81,20 +81,17 @@ class Blend:
         own = ((target - self.weights @ before) ** 2).sum()
         return 1 - (1 - share) * (seen / own if own > seen else 1), error
 
-    def carry_over(
-        self, target: np.ndarray, before: np.ndarray, after: np.ndarray, signed: bool
-    ) -> np.ndarray:
+    def carry_over(self, target: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """For each gene, the factor on the target's baseline gap in the later state.
 
         A gap in expression tends to close when a gene is switched off and to widen when it is
         induced. That gain is used only if it predicts held-out references better.
         """
         share, error = self.persistence(target, before, after)
-        if not signed:
-            gain = _gain(self.stand_ins @ before, self.stand_ins @ after)
-            scaled_share, scaled_error = self.persistence(target, before, after, gain)
-            if scaled_error < error:
-                return scaled_share * _gain(self.weights @ before, self.weights @ after)
+        gain = _gain(self.stand_ins @ before, self.stand_ins @ after)
+        scaled_share, scaled_error = self.persistence(target, before, after, gain)
+        if scaled_error < error:
+            return scaled_share * _gain(self.weights @ before, self.weights @ after)
         return np.full(len(target), share)
 
 

@@ -16,6 +16,7 @@ from ._recipe import MAX_CELLS, METHODS, Recipe
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from ._depth import Baseline
     from ._populations import Population
 
 SCORED_GENES = 100
@@ -62,16 +63,16 @@ def score(
 
 
 def hold_out(
-    group: int, courses: Sequence[Sequence[Population]], recipe: Recipe
+    group: int, courses: Sequence[Sequence[Population]], starts: Sequence[Baseline], recipe: Recipe
 ) -> dict[str, list[dict[str, float]]]:
     """Predict one group from all the others, and score each later state beside two baselines."""
     (baseline, *observed), references = courses[group], [*courses[:group], *courses[group + 1 :]]
     alone = Workers(n_jobs=1)  # the folds are what runs in parallel
-    predictions = {
-        "parallel trends": predict(baseline, references, recipe, workers=alone).states,
-        "mean shift": predict(baseline, references, METHODS["mean_shift"], workers=alone).states,
-        "no change": [baseline] * len(observed),
-    }
+    start, predictions = starts[group], {}
+    for name, method in {"parallel trends": recipe, "mean shift": METHODS["mean_shift"]}.items():
+        states = predict(start.cells, references, method, workers=alone).states
+        predictions[name] = [start.thinned(state, recipe.seed) for state in states]
+    predictions["no change"] = [baseline] * len(observed)
     return {
         name: [
             score(state, baseline, truth, recipe.seed) for state, truth in zip(states, observed, strict=True)

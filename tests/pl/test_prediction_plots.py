@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import anndata as ad
 import matplotlib.pyplot as plt
 import numpy as np
@@ -58,6 +60,24 @@ def test_real_cells_are_placed_in_the_predictions_own_components():
     unchanged.obs["condition"] = "stim"
     drawn = points(sw.pl.prediction(predicted, observed=unchanged, show=False))
     assert_allclose(drawn["observed"], drawn["baseline"], atol=1e-5)
+
+
+def test_the_first_axis_shows_the_whole_mean_change(adata):
+    predicted = sw.tl.parallel_trends(adata, target=TARGET, **KEYS)
+    drawn = points(sw.pl.prediction(predicted, show=False))
+    length = np.linalg.norm(predicted.obsm["trends_displacement"][25:].mean(axis=0))
+    assert_allclose((drawn["predicted"] - drawn["baseline"]).mean(axis=0), [length, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(("source", "other"), list(permutations(range(3), 2)))
+def test_observed_cells_in_other_units_are_refused(source, other):
+    counts = sw.datasets.simulated_response(n_groups=2, n_cells=25, n_genes=200)
+    values = counts.X.toarray() * (np.arange(200) % 3 == 0)
+    forms = [ad.AnnData(x, obs=counts.obs) for x in (values, np.log1p(values), np.log1p(values) - 1)]
+    predicted = sw.tl.parallel_trends(forms[source], target="g0", **KEYS | {"condition_key": "condition"})
+    for plot in (sw.pl.prediction, sw.pl.gene_distributions, sw.pl.predicted_change, sw.pl.time_course):
+        with pytest.raises(ValueError, match="Pass observed= in the units"):
+            plot(predicted, observed=forms[other], show=False)
 
 
 def test_arrows_lead_from_baseline_to_prediction(predicted):

@@ -134,6 +134,26 @@ def test_scaled_data_are_not_floored():
     assert_allclose(np.sort(lowered.X, axis=0), np.sort(predicted.X, axis=0) - 100, atol=1e-3)
 
 
+@pytest.mark.parametrize(("whole", "transform"), [(False, "auto"), (True, None)])
+def test_large_measurements_keep_a_shift_in_their_totals(whole, transform):
+    target, before = np.random.default_rng(0).normal(100, 10, (2, 30, 6)).round(0 if whole else 3)
+    obs = pd.DataFrame({"group": np.repeat(["g0", "g1", "g1"], 30), "condition": np.repeat([0, 0, 1], 30)})
+    predicted = run(
+        AnnData(np.vstack([target, before, before + 40]), obs=obs.rename(index=str)), transform=transform
+    )
+    assert predicted.uns["parallel_trends"]["transform"] == "none"
+    assert_allclose(predicted.X, target + 40, atol=0.02)
+
+
+def test_rescaled_counts_are_still_counts(counts):
+    values, rng = dense(counts), np.random.default_rng(0)
+    for rescaled in (
+        1e4 * values / values.sum(axis=1, keepdims=True),
+        70.3 * values * (rng.random(values.shape) < 0.4),
+    ):
+        assert run(AnnData(rescaled, obs=counts.obs)).uns["parallel_trends"]["transform"] == "log_normalise"
+
+
 def with_stored_zeros_unsorted(x):
     rows, columns = np.indices(x.shape)[:, :, ::-1]
     return sparse.csr_matrix((x[rows, columns].ravel(), columns.ravel(), np.arange(len(x) + 1) * x.shape[1]))
@@ -181,15 +201,24 @@ def test_threads_and_a_cluster_give_the_same_result(counts, client):
     assert not np.array_equal(dense(run(counts, random_state=None)), alone)
 
 
-def test_empty_cells_and_genes_stay_empty(counts):
+@pytest.mark.parametrize("use_rep", [None, "X_own"])
+def test_empty_cells_and_genes_stay_empty(counts, use_rep):
     counts.X = dense(counts)
     counts.X[:, 3] = counts.X[[2, 100]] = 0
+    counts.obsm["X_own"] = np.log1p(counts.X[:, :5])
     with pytest.warns(sw.DataWarning, match="2 cells are zero in every gene") as caught:
-        predicted = run(counts)
+        predicted = run(counts, use_rep=use_rep)
     assert len(caught) == 1
     assert list(np.flatnonzero(~predicted.obs["trends_used"])) == [2]
     assert list(np.flatnonzero(predicted.X.sum(axis=1) == 0)) == [2]
     assert not predicted.X[:, 3].any()
+
+
+def test_coordinates_move_beside_a_placeholder_of_zeros(counts):
+    adata = AnnData(np.zeros(counts.shape), obs=counts.obs, obsm={"X_own": np.log1p(dense(counts)[:, :5])})
+    predicted = run(adata, use_rep="X_own")
+    assert predicted.obs["trends_used"].all()
+    assert predicted.obsm["trends_displacement"].any()
 
 
 def test_cells_without_coordinates_stay_as_they_are(counts):
@@ -228,6 +257,17 @@ def test_unusable_references_are_left_out_and_named(counts):
         run(counts, target="g2", order=["stim", "ctrl"])
 
 
+def test_only_references_add_times_and_missing_ones_suggest_a_shorter_order():
+    group, time, _ = np.indices((3, 3, 20)).reshape(3, -1)
+    obs = pd.DataFrame({"group": [f"g{g}" for g in group], "condition": time})
+    adata = AnnData(np.random.default_rng(0).normal(size=(180, 3)), obs=obs.rename(index=str))
+    assert_array_equal(run(adata[(group == 0) | (time < 2)]).X, run(adata[time < 2]).X)
+    with pytest.warns(sw.DataWarning, match=r"To use 'g2', pass order=\[0, 1\]"):
+        run(adata[(group < 2) | (time < 2)])
+    with pytest.raises(ValueError, match=r"To use 'g1', pass order=\[0, 2\]"):
+        run(adata[(group != time) | (group == 0)])
+
+
 def test_text_labels_have_no_order(counts):
     counts.obs["day"] = np.where(counts.obs["condition"] == "ctrl", "d2", "d10")
     with pytest.raises(ValueError, match=r"order=\['d10', 'd2'\]"):
@@ -246,6 +286,12 @@ def test_text_labels_have_no_order(counts):
         ({"order": ["ctrl", "stimm"]}, "Available: 'ctrl', 'stim'"),
         ({"order": "ctrl"}, "two or more"),
         ({"order": ["ctrl", "ctrl"]}, "two or more"),
+        ({"order": {"ctrl", "stim"}}, "A set has no order"),
+        ({"reference": []}, r"empty. Name some of \['g1', 'g2'\]"),
+        ({"target": ["g0", "g1"]}, "Available: 'g0', 'g1', 'g2'"),
+        ({"transform": "log"}, "Available: 'auto', None"),
+        ({"random_state": np.random.default_rng(0)}, "random_state must be an integer"),
+        ({"n_steps": 2.5}, "n_steps must be an integer"),
         ({"layer": "counts"}, "no layer"),
         ({"use_rep": "X_pca"}, r"no \.obsm key"),
         ({"method": "exact"}, "Available: 'default'"),

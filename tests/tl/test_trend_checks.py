@@ -36,6 +36,17 @@ def experiment(seed=0, *, n_times=2, n_genes=5, n_cells=48, n_wells=4, well_nois
     return AnnData(rng.normal(sum(parts)), obs=obs.rename(index=str))
 
 
+def sequenced(depths, n_cells, fold=1):
+    """Counts of a target and a reference, before and after a response they share, at four depths."""
+    rng = np.random.default_rng(0)
+    rates = rng.lognormal(0, 1.3, 200) * np.where(rng.random(200) < 0.3, [[1], [fold]], 1)
+    rates /= rates.sum(axis=1, keepdims=True)
+    group, time, _ = np.indices((2, 2, n_cells)).reshape(3, -1)
+    means = np.repeat(depths, n_cells)[:, None] * rates[time]
+    obs = pd.DataFrame({"group": group, "condition": time})
+    return AnnData(rng.poisson(means), obs=obs.rename(index=str))
+
+
 def effect(adata, **options):
     return sw.tl.treatment_effect(adata, **KEYS | {"target": 0} | options).uns["treatment_effect"]
 
@@ -126,6 +137,49 @@ def test_gene_intervals_cover_null_data_if_replicates_are_named(well_noise, n_we
     adata = experiment(n_genes=2000, n_wells=n_wells, well_noise=well_noise)
     genes = effect(adata, replicate_key=key, method="mean_shift")["genes"]
     assert least < ((genes["low"] < 0) & (genes["high"] > 0)).mean() < most
+
+
+@pytest.mark.parametrize(
+    ("depths", "fold"), [((300, 365, 365, 300), 1), ((300, 900, 300, 300), 1), ((900, 900, 300, 300), 4)]
+)
+def test_depth_is_not_an_effect(depths, fold):
+    genes = effect(sequenced(depths, 2000, fold), method="mean_shift", max_cells=400)["genes"]
+    assert (genes["p_value"] < 0.05).mean() < 0.1
+
+
+def test_the_counterfactual_does_not_depend_on_the_targets_later_depth():
+    adata = sequenced((900, 300, 900, 900), 50)
+    predicted = sw.tl.parallel_trends(adata[~treat(adata, 1)], target=0, **KEYS)
+    assert_allclose(sw.tl.treatment_effect(adata, target=0, **KEYS).X, predicted.X)
+
+
+def test_folds_start_from_whole_baselines_and_are_compared_at_one_depth(monkeypatch):
+    adata, starts = sequenced((900, 300, 900, 900), 100), []
+
+    def recording(target, *args, **options):
+        starts.append(target.values.nnz)
+        return sw.trends.predict(target, *args, **options)
+
+    monkeypatch.setattr("sc_wasserstein.trends._validation.predict", recording)
+    table = sw.tl.cross_validate(adata, **KEYS)
+    assert starts[0] == np.count_nonzero(adata.X[:100])
+    assert table.query("group == 0")["energy_distance"].max() < 0.2
+
+
+def test_both_tools_can_take_counts_as_given():
+    adata = sequenced((300, 600, 300, 300), 30)
+    assert effect(adata, transform=None)["genes"]["effect"].sum() == pytest.approx(300, rel=0.1)
+    assert sw.tl.cross_validate(adata, transform=None, **KEYS)["energy_distance"][0] > 10
+
+
+def test_a_reference_without_replicates_is_left_out_and_named(counts):
+    adata, options = counts.copy(), {"target": "g0", "replicate_key": "well"}
+    adata.obs["well"] = np.arange(adata.n_obs) % 3 * (adata.obs["group"] != "g1")
+    with pytest.warns(sw.DataWarning, match="of 'g1' .* left out"):
+        genes = effect(adata, **options)["genes"]
+    assert_frame_equal(genes, effect(adata, reference="g2", **options)["genes"])
+    with pytest.raises(ValueError, match="come from one 'well'"):
+        effect(adata, reference="g1", **options)
 
 
 def test_the_population_test_rarely_rejects_null_data():

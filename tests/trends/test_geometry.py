@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import ot
 import pytest
@@ -132,7 +134,7 @@ def test_the_mean_trend_is_kept(seed, sizes, projection):
 
 def test_equal_baselines_reproduce_the_change():
     before = exact_cloud(START)
-    for after, projection in ((pushed(before, END), True), (before + np.tanh(before), False)):
+    for after, projection in product((pushed(before, END), before + np.tanh(before)), (True, False)):
         assert_allclose(follow_trend(before, [before, after], projection=projection)[0], after, atol=1e-6)
 
 

@@ -42,6 +42,41 @@ def test_signed_data_keep_the_mean_trend(method, seed, sizes):
     )
 
 
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("n_references", [2, 4])
+def test_signed_data_keep_the_weighted_mean_trend(method, n_references):
+    rng = np.random.default_rng(0)
+    clouds = rng.normal(rng.normal(size=(1 + n_references, 3, 1, 20)), size=(1 + n_references, 3, 40, 20))
+    result, values = predicted(clouds[0, 0], clouds[1:], replace(METHODS[method], n_steps=2))
+    means = clouds.mean(axis=2)
+    assert_allclose(
+        values.mean(axis=0), means[0, 0] + result.weights @ (means[1:, 2] - means[1:, 0]), atol=1e-5
+    )
+
+
+def moved_clusters(offset, jitter):
+    """Predicted values and coordinates, and the truth, where two clusters move in opposite directions."""
+    rng, side = np.random.default_rng(0), np.repeat([[-1], [1]], 200, axis=0)
+    before, change = rng.normal(side * [10, 0]), side * [0, 3]
+    target = rng.normal(before + offset, jitter)
+    start, *reference = (Population(cloud, cloud) for cloud in (target, before, before + change))
+    (state,) = predict(start, [reference]).states
+    return np.array([state.values.toarray(), state.coordinates]), target + change
+
+
+@pytest.mark.parametrize("offset", [0, 5])
+@pytest.mark.parametrize(("jitter", "tolerance"), [(0, 1e-3), (0.01, 0.05)])
+def test_baselines_of_one_shape_reproduce_a_non_linear_change(offset, jitter, tolerance):
+    moved, truth = moved_clusters(offset, jitter)
+    assert np.sqrt(((moved - truth) ** 2).sum(axis=2).mean(axis=1)).max() < tolerance * 3
+
+
+def test_one_coordinate_follows_the_quantile_formula():
+    clouds = np.sort(np.random.default_rng(0).gamma([[[1]], [[2]], [[5]]], size=(3, 100, 1)), axis=1)
+    target, *reference = (Population(cloud, cloud) for cloud in clouds)
+    assert_allclose(predict(target, [reference]).states[0].coordinates, clouds[0] + clouds[2] - clouds[1])
+
+
 def test_unchanged_references_leave_sparse_expression_unchanged():
     rng = np.random.default_rng(0)
     target, *baselines = (expression(rng, rng.gamma(1, size=30)) for _ in range(4))
@@ -105,7 +140,7 @@ def test_baseline_gaps_are_discounted_only_as_far_as_references_show():
     rng = np.random.default_rng(0)
 
     def batch(offset=0):
-        return rng.normal(offset + rng.normal(size=40), size=(50, 40))
+        return rng.normal(10 + offset + rng.normal(size=40), size=(50, 40))
 
     references = [[batch(), batch()] for _ in range(5)]
     assert predicted(batch(), references)[0].persistence[0] < 0.3
