@@ -76,6 +76,7 @@ def test_backed_files(counts, fitted, form, tmp_path):
         assert "wsv" not in file["uns"]
 
 
+@pytest.mark.filterwarnings("ignore:.*no longer positional")  # within anndata 0.12.0
 def test_10x_folders_and_csv(counts, fitted, tmp_path):
     io.mmwrite(tmp_path / "matrix.mtx", counts.X.T.astype(int))
     pd.DataFrame([counts.var_names] * 2).T.to_csv(tmp_path / "genes.tsv", sep="\t", header=False, index=False)

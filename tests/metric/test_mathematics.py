@@ -72,7 +72,7 @@ def pot_image(histograms, cost, method, epsilon):
         return (plan * block).sum() + epsilon * rel_entr(plan, np.outer(a, b)).sum()
 
     if method == "exact":
-        return pdist(histograms, lambda a, b: ot.emd2(a, b, cost))
+        return pdist(np.ascontiguousarray(histograms), lambda a, b: ot.emd2(a, b, cost))
     if method == "sinkhorn":
         own = np.array([entropic(a, a) for a in histograms])
         return pdist(histograms, entropic) - squareform(own[:, None] + own, checks=False) / 2
