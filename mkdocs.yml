@@ -5,6 +5,18 @@ theme:
   name: readthedocs
   navigation_depth: 3
 
+nav:
+  - index.md
+  - choosing.md
+  - geometry.md
+  - prediction.md
+  - solvers.md
+  - benchmarks.md
+  - slots.md
+  - data.md
+  - api.md
+  - architecture.md
+
 validation:
   anchors: warn
   unrecognized_links: warn

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.linalg import eigh
 
 from .._workers import Workers, spans
 from ..transport._self_transport import gibbs_kernel, self_transport
@@ -43,8 +42,9 @@ class Chart:
         distances = frame.distances(overlaps, frame.points)
         offset = distances.mean(axis=0)
         inner = offset + offset[:, None] - offset.mean() - distances
-        feature_axes = _inverse_root(overlaps, N_FEATURES) if _has_features(geometry) else overlaps[:, :0]
-        return cls(landmarks, offset, _inverse_root(inner / 2, N_COORDINATES) / 2, feature_axes)
+        tasks = [(inner / 2, N_COORDINATES), (overlaps, N_FEATURES if _has_features(geometry) else 0)]
+        axes, feature_axes = workers.map(_inverse_root, tasks)
+        return cls(landmarks, offset, axes / 2, feature_axes)
 
     def place(self, geometry: Geometry, profiles: Profiles, workers: Workers) -> Placement:
         """Locate `profiles`, in time and memory linear in their number."""
@@ -109,12 +109,13 @@ def _has_features(geometry: Geometry) -> bool:
     return geometry.method == "bound" and geometry.regularizer == "spectral" and is_smooth
 
 
-def _inverse_root(gram: np.ndarray, rank: int) -> np.ndarray:
-    """Q Λ^−½, for up to `rank` leading eigenpairs that are positive beyond rounding."""
-    values, vectors = eigh(gram.astype(np.float64), driver="evd")
+def _inverse_root(task: tuple[np.ndarray, int]) -> np.ndarray:
+    """Q Λ^−½, for up to so many leading eigenpairs of a matrix that are positive beyond rounding."""
+    gram, rank = task
+    values, vectors = np.linalg.eigh(gram.astype(np.float64))
     values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
     vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
-    kept = values > 1e-7 * values[0]
+    kept = values > 1e-7 * values.max(initial=0)
     return (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
 
 

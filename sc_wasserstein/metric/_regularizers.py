@@ -18,15 +18,13 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-150)
 
 
-def regularizer_between(
-    kind: Regularizer, first: np.ndarray, second: np.ndarray, workers: Workers = Workers(1)
-) -> np.ndarray:
+def regularizer_between(kind: Regularizer, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """R from each row of `first` to each row of `second`: unit scores if spectral, else histograms."""
     first, second = first.astype(np.float64, copy=False), second.astype(np.float64, copy=False)
     if kind == "l1":
-        rows, columns = sparse.csr_array(first), np.ascontiguousarray(second.T)
-        strips = workers.map(_l1_strip, [rows[span] for span in spans(len(first), 64)], columns)
-        values = np.vstack(list(strips))
+        rows = sparse.csr_array(first)
+        values = first.sum(axis=1)[:, None] + second.sum(axis=1)
+        values -= 2 * _shared_mass(rows.indptr, rows.indices, rows.data, np.ascontiguousarray(second.T))
     else:
         values = first @ second.T
         values *= -2
@@ -38,8 +36,10 @@ def regularizer_between(
 
 def regularizer_matrix(kind: Regularizer, points: np.ndarray, workers: Workers) -> np.ndarray:
     """R between all rows, exactly symmetric."""
-    values = regularizer_between(kind, points, points, workers)
-    return np.minimum(values, values.T)
+    values, blocks = np.empty((len(points), len(points))), spans(len(points), 128)
+    for strip, rows in zip(workers.map(_strip, blocks, kind, points), blocks, strict=True):
+        values[rows, : rows.stop], values[: rows.stop, rows] = strip, strip.T
+    return values
 
 
 def regularizer_paired(kind: Regularizer, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -47,9 +47,11 @@ def regularizer_paired(kind: Regularizer, first: np.ndarray, second: np.ndarray)
     return np.linalg.norm(first - second, ord=1 if kind == "l1" else 2, axis=-1)
 
 
-def _l1_strip(rows: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
-    shared = _shared_mass(rows.indptr, rows.indices, rows.data, columns)
-    return rows.sum(axis=1)[:, None] + columns.sum(axis=0) - 2 * shared
+def _strip(rows: slice, kind: Regularizer, points: np.ndarray) -> np.ndarray:
+    """`rows` against every point up to the last of them."""
+    values = regularizer_between(kind, points[rows], points[: rows.stop])
+    values[:, rows] = np.minimum(values[:, rows], values[:, rows].T)
+    return values
 
 
 @njit(nogil=True, cache=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from hashlib import blake2b
+from itertools import pairwise
 from typing import Literal, get_args
 
 import numpy as np
@@ -139,7 +140,6 @@ def _canonical(histograms: np.ndarray | sparse.csr_array) -> sparse.csr_array:
 def _first_copies(histograms: sparse.csr_array) -> np.ndarray:
     """For each row, the first row that equals it."""
     first: dict[bytes, int] = {}
-    cuts = histograms.indptr[1:-1]
-    rows = zip(np.split(histograms.indices, cuts), np.split(histograms.data, cuts), strict=True)
+    rows = ((histograms.indices[i:j], histograms.data[i:j]) for i, j in pairwise(histograms.indptr.tolist()))
     digests = (blake2b(bins.tobytes() + masses.tobytes()).digest() for bins, masses in rows)
     return np.array([first.setdefault(digest, i) for i, digest in enumerate(digests)])
