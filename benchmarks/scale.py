@@ -94,12 +94,14 @@ def in_fresh_process(function, *arguments):
 def plot(table, file):
     figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3.2), layout="constrained")
     table[["singular_vectors", "parallel_trends", "scanpy's path"]].plot(
-        ax=left, marker="o", loglog=True, ylabel="seconds"
+        ax=left, marker="o", loglog=True, ylim=(1, None), ylabel="seconds"
     )
     memory = table[["peak GB", "scanpy's peak GB"]].set_axis(["both functions", "scanpy's path"], axis=1)
     memory.plot(
         ax=right, marker="o", logx=True, ylim=(0, None), ylabel="peak memory (GB)", color=["black", "C2"]
     )
+    for ax in (left, right):
+        ax.legend(loc="lower right")
     figure.savefig(file, dpi=130)
 
 

@@ -17,7 +17,7 @@ from sc_wasserstein.metric._iteration import Side, power_iteration, restart_disa
 
 SEEDS = st.integers(0, 2**32 - 1)
 COUNTS = np.random.default_rng(0).negative_binomial(1, 0.4, size=(12, 15))
-essay = partial(power_iteration, method="exact", scale="max")
+published = partial(power_iteration, method="exact", scale="max")
 
 
 def sides(matrix):
@@ -60,7 +60,7 @@ def test_transport_does_not_expand_the_hilbert_metric(seed, power):
 
 @pytest.mark.parametrize("tau", [0, 0.1])
 def test_iterates_obey_the_triangle_inequality(tau):
-    found = essay(ROWS, COLUMNS, tau=tau, max_iter=4, tol=0)
+    found = published(ROWS, COLUMNS, tau=tau, max_iter=4, tol=0)
     for cost in (found.row_cost, found.column_cost):
         assert (cost[:, None] <= cost[:, :, None] + cost + 1e-12).all()
 
@@ -85,7 +85,7 @@ def pot_image(histograms, cost, method, epsilon):
 @pytest.mark.parametrize("method", transport.METHODS)
 @pytest.mark.parametrize(("tau", "tol", "allowed"), [(0.1, 1e-6, 1e-5), (0.01, None, 1.5e-2)])
 def test_both_equations_hold_against_pot(method, tau, tol, allowed):
-    found = essay(ROWS, COLUMNS, method=method, epsilon=0.3, tau=tau, tol=tol)
+    found = published(ROWS, COLUMNS, method=method, epsilon=0.3, tau=tau, tol=tol)
     assert found.converged
     for side, ground, cost, value in [
         (ROWS, found.column_cost, found.row_cost, found.row_singular_value),
@@ -107,13 +107,15 @@ def test_fixed_sweeps_are_the_published_iteration():
     for _ in range(3):
         row_cost = step(ROWS, column_cost)
         column_cost = step(COLUMNS, row_cost)
-    found = essay(ROWS, COLUMNS, tau=0.1, max_iter=3, tol=0)
+    found = published(ROWS, COLUMNS, tau=0.1, max_iter=3, tol=0)
     np.testing.assert_allclose(found.row_cost, row_cost, atol=1e-12)
     np.testing.assert_allclose(found.column_cost, column_cost, atol=1e-12)
 
 
 def test_large_tau_converges_linearly_from_any_start():
-    runs = [essay(ROWS, COLUMNS, tau=1, start=squareform(cost), max_iter=7, tol=0) for cost in two_costs(0)]
+    runs = [
+        published(ROWS, COLUMNS, tau=1, start=squareform(cost), max_iter=7, tol=0) for cost in two_costs(0)
+    ]
     for run in runs:
         steps = run.history.hilbert_distance
         assert (steps[1:] < 0.2 * steps[:-1]).all()
@@ -121,14 +123,14 @@ def test_large_tau_converges_linearly_from_any_start():
 
 
 def test_costs_approach_the_regularizer_as_one_over_tau():
-    costs = (essay(ROWS, COLUMNS, tau=tau, tol=1e-8).row_cost for tau in (10, 100, 1000))
+    costs = (published(ROWS, COLUMNS, tau=tau, tol=1e-8).row_cost for tau in (10, 100, 1000))
     gaps = np.array([hilbert_distance(squareform(cost), squareform(ROWS.regularizer)) for cost in costs])
     np.testing.assert_allclose(gaps[:-1] / gaps[1:], 10, rtol=0.1)
 
 
 def test_without_tau_every_cost_solves_a_diagonal_matrix():
     for cost in two_costs(0):
-        found = essay(*sides(np.eye(15)), tau=0, start=squareform(cost))
+        found = published(*sides(np.eye(15)), tau=0, start=squareform(cost))
         assert found.converged
         np.testing.assert_allclose(squareform(found.row_cost), cost / cost.max())
 
@@ -145,7 +147,7 @@ def test_restarts_reveal_several_solutions(tau, is_unique):
 
 def test_translated_bumps_give_circulant_costs_like_a_chord():
     angles = 2 * np.pi * np.arange(24) / 24
-    found = essay(*sides(circulant(np.exp(5 * np.cos(angles)))), tau=0, tol=1e-5)
+    found = published(*sides(circulant(np.exp(5 * np.cos(angles)))), tau=0, tol=1e-5)
     for cost in (found.row_cost, found.column_cost):
         np.testing.assert_allclose(cost, circulant(cost[0]), atol=1e-9)
         assert misfit(cost[0], np.sin(angles / 2)) < 0.05 < misfit(cost[0], np.sin(angles / 2) ** 2)
@@ -154,7 +156,10 @@ def test_translated_bumps_give_circulant_costs_like_a_chord():
 def test_a_location_scale_family_is_closer_to_w2_than_to_its_square():
     parameters = np.array([(mean, sd) for mean in np.linspace(-1, 1, 7) for sd in (0.3, 0.45, 0.6)])
     densities = np.exp(-(((np.linspace(-2.5, 2.5, 30) - parameters[:, :1]) / parameters[:, 1:]) ** 2) / 2)
-    found, w2 = squareform(essay(*sides(densities / parameters[:, 1:]), tau=1e-3).row_cost), pdist(parameters)
+    found, w2 = (
+        squareform(published(*sides(densities / parameters[:, 1:]), tau=1e-3).row_cost),
+        pdist(parameters),
+    )
     assert misfit(found, w2) < 0.15 < misfit(found, w2**2)
 
 
@@ -164,5 +169,5 @@ def test_large_epsilon_collapses_on_the_first_axis_of_correspondence_analysis(me
     counts = rng.poisson(20 * np.exp(np.outer(rng.uniform(-1, 1, 12), rng.uniform(-1, 1, 15))))
     row_sums, column_sums = counts.sum(axis=1), counts.sum(axis=0)
     axis = np.linalg.svd(counts / np.sqrt(np.outer(row_sums, column_sums)))[0][:, 1] / np.sqrt(row_sums)
-    found = essay(*sides(counts), method=method, epsilon=1e4, tau=0, tol=1e-3)
+    found = published(*sides(counts), method=method, epsilon=1e4, tau=0, tol=1e-3)
     assert misfit(squareform(found.row_cost), pdist(axis[:, None], "sqeuclidean")) < 1e-3
