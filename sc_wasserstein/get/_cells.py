@@ -36,7 +36,8 @@ def cell_distances(
 
     Returns
     -------
-    A square table by name, with NaN for cells that took no part.
+    DataFrame
+        A square table by name, with NaN for cells that took no part.
     """
     stored = Stored.of(adata, key)
     chosen = np.arange(adata.n_obs) if cells is None else locate(cells, adata.obs_names, "cell")

@@ -30,7 +30,8 @@ def gene_distances(adata: AnnData, genes: Iterable[str] | None = None, *, key: s
 
     Returns
     -------
-    A square table by name.
+    DataFrame
+        A square table by name.
     """
     stored = Stored.of(adata, key)
     chosen = stored.genes(genes)
@@ -56,8 +57,9 @@ def nearest_genes(
 
     Returns
     -------
-    A table with a row for each `gene` and `neighbor`, with its `rank` from 1, the `distance`, and
-    the neighbour's `signal`. A neighbour with little signal may be near by chance.
+    DataFrame
+        A table with a row for each `gene` and `neighbor`, with its `rank` from 1, the `distance`, and the
+        neighbour's `signal`. A neighbour with little signal may be near by chance.
     """
     stored = Stored.of(adata, key)
     if n < 1:
@@ -90,7 +92,8 @@ def gene_modules(adata: AnnData, *, key: str = "wsv") -> pd.DataFrame:
 
     Returns
     -------
-    A table with a row for each gene in a module: the `module`, the `gene` and its `signal`.
+    DataFrame
+        A table with a row for each gene in a module: the `module`, the `gene` and its `signal`.
     """
     stored = Stored.of(adata, key)
     columns = {

@@ -39,7 +39,8 @@ def convergence(
 
     Returns
     -------
-    The upper axes, unless they are shown.
+    Axes | None
+        The upper axes, unless they are shown.
     """
     record = Stored.of(adata, key).record
     history, tol = record["history"], record["settings"]["tol"]

@@ -34,7 +34,8 @@ def gene_effects(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     record, stored = read_record(result, keys.EFFECT), StoredPrediction.read(result)
     state, level = stored.state(state), record["params"]["level"]
@@ -68,7 +69,8 @@ def population_effects(result: AnnData, *, ax: Axes | None = None, show: bool | 
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     record, stored = read_record(result, keys.EFFECT), StoredPrediction.read(result)
     table = record["populations"]

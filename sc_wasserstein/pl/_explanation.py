@@ -36,7 +36,8 @@ def explanation(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     if not {"source", "target", "share"} <= set(getattr(table, "columns", ())):
         raise ValueError("Pass the table that sw.tl.explain_distance returns.")

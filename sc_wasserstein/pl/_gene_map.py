@@ -52,7 +52,8 @@ def gene_map(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     stored = Stored.of(adata, key)
     named = pd.unique(stored.genes([] if genes is None else genes))

@@ -55,7 +55,8 @@ def gene_distances(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     stored = Stored.of(adata, key)
     chosen = clearest_genes(stored, n_genes) if genes is None else stored.genes(genes)
@@ -95,7 +96,8 @@ def cell_distances(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     used = np.flatnonzero(Stored.of(adata, key).used_cells)
     if n_cells < 2:
@@ -125,7 +127,8 @@ def group_distances(table: pd.DataFrame, *, ax: Axes | None = None, show: bool |
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     if not (isinstance(table, pd.DataFrame) and list(table.index) == list(table.columns)):
         raise ValueError("Pass the square table that sw.tl.group_distances returns.")

@@ -37,7 +37,8 @@ def module_scores(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     stored = Stored.of(adata, key)
     titles, labels = module_titles(stored), read_labels(adata, groupby).where(stored.used_cells)

@@ -43,7 +43,8 @@ def prediction(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     stored = StoredPrediction.read(predicted)
     state = stored.state(state)
@@ -80,7 +81,8 @@ def velocity(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     stored = StoredPrediction.read(predicted)
     state = stored.state(state)

@@ -49,7 +49,8 @@ def gene_distributions(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     stored = StoredPrediction.read(predicted)
     state = stored.state(state)
@@ -94,7 +95,8 @@ def predicted_change(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     stored = StoredPrediction.read(predicted)
     state = stored.state(state)
@@ -138,7 +140,8 @@ def time_course(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     stored = StoredPrediction.read(predicted)
     first, *later = stored.order

@@ -41,7 +41,8 @@ def validation(
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     require(score, SCORES, "score")
     if not {"group", "method", score} <= set(getattr(table, "columns", ())):
@@ -71,7 +72,8 @@ def reference_weights(predicted: AnnData, *, ax: Axes | None = None, show: bool 
 
     Returns
     -------
-    The axes, unless they are shown.
+    Axes | None
+        The axes, unless they are shown.
     """
     stored = StoredPrediction.read(predicted)
     weights = stored.record["weights"]["weight"].sort_values(ascending=False, kind="stable")

@@ -48,12 +48,13 @@ def gene_modules(
 
     Returns
     -------
-    `None`, or the copy. These slots are set:
+    AnnData | None
+        `None`, or the copy. These slots are set:
 
-    - `.var["wsv_module"]`: each gene's module; missing for genes that are noise or stand alone.
-      `M0` has the most signal.
-    - `.obsm["wsv_module_scores"]`: a table with a column for each module. A score is the mean of
-      the module's standardised genes, each weighted by `.var["wsv_signal"]`.
+        - `.var["wsv_module"]`: each gene's module; missing for genes that are noise or stand alone. `M0`
+          has the most signal.
+        - `.obsm["wsv_module_scores"]`: a table with a column for each module. A score is the mean of the
+          module's standardised genes, each weighted by `.var["wsv_signal"]`.
     """
     stored, target = Stored.of(adata, key), writable(adata, copy=copy)
     if not 0 < resolution < np.inf:

@@ -52,10 +52,11 @@ def explain_distance(
 
     Returns
     -------
-    A table with a row for each move, the costliest first: the `source` and `target` gene or module,
-    the `mass` that moves, the `cost` of a unit of it, their product the `contribution`, and its
-    `share` of the total. Once there are modules, genes also have a `source_module` and a
-    `target_module`. `.attrs` holds the names of the two ends.
+    DataFrame
+        A table with a row for each move, the costliest first: the `source` and `target` gene or module, the
+        `mass` that moves, the `cost` of a unit of it, their product the `contribution`, and its `share` of
+        the total. Once there are modules, genes also have a `source_module` and a `target_module`. `.attrs`
+        holds the names of the two ends.
     """
     stored = Stored.of(adata, key)
     require(by, ("gene", "module"), "choice of by")
@@ -117,7 +118,8 @@ def group_distances(
 
     Returns
     -------
-    A square table of distances, by label.
+    DataFrame
+        A square table of distances, by label.
     """
     stored, workers = Stored.of(adata, key), Workers(n_jobs)
     require(over, ("genes", "cells"), "choice of over")

@@ -64,14 +64,15 @@ def map_cells(
 
     Returns
     -------
-    `None`, or the copy. These slots are set:
+    AnnData | None
+        `None`, or the copy. These slots are set:
 
-    - `.obsm["X_wsv"]`, `.obsm["wsv_profiles"]`: coordinates and profiles on the reference's axes.
-    - `.obs["wsv_<label>"]`, `.obs["wsv_<label>_confidence"]`: the winner and its share of the vote.
-    - `.obs["wsv_novelty"]`: the distance to the nearest reference cell. It is high for cells of a
-      type that the reference lacks, whose labels then mean little.
-    - `.obs["wsv_used"]`: false for cells that express none of the reference's genes.
-    - `.uns["wsv_mapping"]["missing_genes"]`: the reference's genes that `adata` lacks.
+        - `.obsm["X_wsv"]`, `.obsm["wsv_profiles"]`: coordinates and profiles on the reference's axes.
+        - `.obs["wsv_<label>"]`, `.obs["wsv_<label>_confidence"]`: the winner and its share of the vote.
+        - `.obs["wsv_novelty"]`: the distance to the nearest reference cell. It is high for cells of a type
+          that the reference lacks, whose labels then mean little.
+        - `.obs["wsv_used"]`: false for cells that express none of the reference's genes.
+        - `.uns["wsv_mapping"]["missing_genes"]`: the reference's genes that `adata` lacks.
 
     Warns
     -----

@@ -105,17 +105,18 @@ def singular_vectors(
 
     Returns
     -------
-    `None`, or the copy. These slots are set:
+    AnnData | None
+        `None`, or the copy. These slots are set:
 
-    - `.obsp["wsv"]`: distances between all cells, if `dense`; NaN for cells with no expression.
-    - `.obsp["wsv_distances"]`, `.obsp["wsv_connectivities"]`: the graph for `neighbors_key="wsv"`.
-    - `.obsm["X_wsv"]`: up to 50 coordinates, whose squared distances approximate the cell distances.
-    - `.obsm["wsv_profiles"]`: what `get.cell_distances` and the explanations read.
-    - `.varp["wsv"]`: distances between genes; a sparse block if only some are used.
-    - `.obs["wsv_used"]`, `.var["wsv_used"]`: what took part.
-    - `.var["wsv_signal"]`: roughly the share of a gene's variance that is not noise.
-    - `.uns["wsv"]`: `converged`, the `history`, `lambda`, `mu`, the `transport_share`, the
-      `restart_disagreement`, the resolved `settings` and the `model`.
+        - `.obsp["wsv"]`: distances between all cells, if `dense`; NaN for cells with no expression.
+        - `.obsp["wsv_distances"]`, `.obsp["wsv_connectivities"]`: the graph for `neighbors_key="wsv"`.
+        - `.obsm["X_wsv"]`: up to 50 coordinates, whose squared distances approximate the cell distances.
+        - `.obsm["wsv_profiles"]`: what `get.cell_distances` and the explanations read.
+        - `.varp["wsv"]`: distances between genes; a sparse block if only some are used.
+        - `.obs["wsv_used"]`, `.var["wsv_used"]`: what took part.
+        - `.var["wsv_signal"]`: roughly the share of a gene's variance that is not noise.
+        - `.uns["wsv"]`: `converged`, the `history`, `lambda`, `mu`, the `transport_share`, the
+          `restart_disagreement`, the resolved `settings` and the `model`.
 
     Warns
     -----

@@ -42,7 +42,8 @@ def pairwise(
 
     Returns
     -------
-    A symmetric matrix of shape (n, n), exactly zero between equal rows.
+    ndarray
+        A symmetric matrix of shape (n, n), exactly zero between equal rows.
 
     Raises
     ------
@@ -71,7 +72,8 @@ def paired(
 
     Returns
     -------
-    The k values.
+    ndarray
+        The k values.
     """
     pairs = np.asarray(pairs)
     if pairs.ndim != 2 or pairs.shape[1] != 2:

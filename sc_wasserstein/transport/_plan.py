@@ -20,7 +20,8 @@ def exact_plan(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> np.ndarray:
 
     Returns
     -------
-    An optimal plan of shape (n, m), in float64.
+    ndarray
+        An optimal plan of shape (n, m), in float64.
 
     Raises
     ------
