@@ -112,10 +112,12 @@ def _has_features(geometry: Geometry) -> bool:
 def _inverse_root(task: tuple[np.ndarray, int]) -> np.ndarray:
     """Q Λ^−½, for up to so many leading eigenpairs of a matrix that are positive beyond rounding."""
     gram, rank = task
+    if rank == 0:
+        return np.empty((len(gram), 0), np.float32)
     values, vectors = np.linalg.eigh(gram.astype(np.float64))
     values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
     vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
-    kept = values > 1e-7 * values.max(initial=0)
+    kept = values > 1e-7 * values[0]
     return (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
 
 
