@@ -99,7 +99,7 @@ def treatment_effect(
           Benjamini–Hochberg `q_value` within the state.
         - `"populations"`: for each state, the `energy_distance` between observed and counterfactual
           cells, a cautious interval from `low` to `high`, and the `p_value`. It is measured in the
-          leading coordinates, in units of their spread within populations.
+          leading coordinates, in the units of expression, as `sw.tl.cross_validate` measures its own.
     """
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
@@ -124,8 +124,8 @@ def treatment_effect(
     if replicate_key is not None:
         study, replicates = _with_replicates(adata, study, replicate_key)
 
-    before = _estimate(study, slice(0, start + 1), replicates, recipe, level, workers) if start else []
-    after = _estimate(study, slice(start, None), replicates, recipe, level, workers)
+    before = _estimate(study, slice(0, start + 1), replicates, recipe, level) if start else []
+    after = _estimate(study, slice(start, None), replicates, recipe, level)
     periods = ["pre"] * len(before) + ["post"] * len(after)
     labels = pd.DataFrame({"state": [str(state) for state in design.order[1:]], "period": periods})
     genes, populations = _tabulate(before + after, labels, names[study.cells.is_gene])
@@ -152,14 +152,13 @@ def _estimate(
     replicates: list[list[np.ndarray]] | None,
     recipe: Recipe,
     level: float,
-    workers: Workers,
 ) -> list[Effect]:
     """Weigh the references as a prediction would, and compare the target with them over `span`."""
     references = [course[span] for course in study.courses[1:]]
     fitted = ReferenceWeights.fit(study.baseline(0, span.start).cells, references, recipe.weighted)
     courses = _at_one_depth(study, fitted.weights, span)
     labels = None if replicates is None else [course[span] for course in replicates]
-    return estimate_effects(courses, Contrasts.of(fitted), labels, recipe, level, workers)
+    return estimate_effects(courses, Contrasts.of(fitted), labels, level, recipe.seed)
 
 
 def _at_one_depth(study: Study, weights: np.ndarray, span: slice) -> list[list[Population]]:

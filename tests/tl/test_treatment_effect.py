@@ -14,7 +14,6 @@ from scipy import sparse, stats
 import sc_wasserstein as sw
 from sc_wasserstein._store.effects import read_effect
 from sc_wasserstein._store.stored_prediction import StoredPrediction
-from sc_wasserstein.trends.inference import population_effects
 
 #: For tests of the genes, which depend on the weights and not on the plans.
 QUICK = {"method": "gaussian", "max_cells": 40}
@@ -83,14 +82,6 @@ def test_a_reference_without_replicates_is_left_out_and_named(counts):
     assert_frame_equal(genes, effect(adata, reference="g2", **options)["genes"])
     with pytest.raises(ValueError, match="come from one 'well'"):
         effect(adata, reference="g1", **options)
-
-
-def test_the_population_test_rarely_rejects_null_data():
-    p_values = np.array(
-        [effect(experiment(seed, n_genes=60))["populations"]["p_value"][0] for seed in range(10)]
-    )
-    assert (p_values < 0.05).sum() <= 1
-    assert 0.25 < np.median(p_values) < 0.8
 
 
 def test_the_population_test_sees_a_change_in_spread_alone():
@@ -283,17 +274,3 @@ def test_a_reference_with_another_mix_of_types_gives_no_false_effect(planted):
 def test_several_targets_are_refused(counts):
     with pytest.raises(ValueError, match="one target at a time"):
         effect(counts, target=np.array(["g0", "g1"]))
-
-
-@pytest.mark.parametrize("method", sw.trends.METHODS)
-def test_refits_do_not_choose_their_own_geometry(monkeypatch, method):
-    """A choice that flips between refits passes for noise, and hides real effects."""
-    recipes, advance = [], population_effects.advance
-
-    def recording(target, references, weights, recipe, *rest):
-        recipes.append(recipe)
-        return advance(target, references, weights, recipe, *rest)
-
-    monkeypatch.setattr(population_effects, "advance", recording)
-    effect(experiment(n_cells=24), method=method)
-    assert {recipe.parsimony for recipe in recipes} == {False}

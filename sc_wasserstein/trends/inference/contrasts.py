@@ -45,4 +45,4 @@ class Contrasts:
     def placebo_freedom(self) -> float:
         """Satterthwaite's degrees of freedom for the placebos' sum of squares: at most references − 1."""
         gram = self.placebos @ self.placebos.T
-        return float(gram.trace() ** 2 / np.vdot(gram, gram))
+        return float(gram.trace() ** 2 / np.vdot(gram, gram)) if len(gram) else 1.0

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-MAX_UNITS = 20
+MAX_UNITS = 100
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Jackknife:
         names = np.unique(np.concatenate(replicates))
         present = np.array([np.isin(names, labels) for labels in replicates], dtype=float)
         strata = connected_components(present.T @ present)[1]
-        # Each unit costs a refit, so merge replicates where there are many. Dealing them out in
+        # Each unit costs time, so merge replicates where there are very many. Dealing them out in
         # the order of their populations leaves every population in more than one unit.
         dealt = np.empty(len(names), dtype=int)
         dealt[np.lexsort([*present, strata])] = np.arange(len(names)) % MAX_UNITS

@@ -1,187 +1,152 @@
-"""The energy distance from an observed population to its counterfactual, with a test and an interval.
+"""Whether an observed population departs from parallel trends, and by how much.
 
-The distance is the squared length of a vector of differences between distribution functions. Refits
-without each unit, and placebos among the references, show how long that vector would be with no effect.
+On a line, parallel transport adds quantile functions. So along any line through the cells, the target's
+departure is a difference in differences of quantiles. That is linear, and needs no plan: a plan between
+samples has a bias of its own, which enough cells would show as an effect.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
-from ..._limits import even_sample
-from ..._workers import Workers
 from ..geometry.gaussian import Gaussian
 from ..geometry.shapes import leading_axes
-from ..prediction.motion import advance
-from ..prediction.populations import N_COMPONENTS, coordinates_of, each, flatten
+from ..prediction.populations import N_COMPONENTS, Components, Population
 from .jackknife import Jackknife, JackknifedMean
+from .squared_length import SquaredLength
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ..prediction.populations import Population
-    from ..prediction.recipe import Recipe
     from .contrasts import Contrasts
 
-# The test refits once per unit, so it works on less than a prediction does.
-REFIT_CELLS = 500
-REFIT_STEPS = 5
+N_LINES = 128
+#: A quantile function is averaged over this many equal shares of the cells.
+N_SHARES = 4
 CELLS_PER_DIMENSION = 8
-N_DIRECTIONS = 128
-N_THRESHOLDS = 48
 
 
-def population_effects(
-    courses: Sequence[Sequence[Population]],
+def population_effect(
+    populations: Sequence[Population],
     contrasts: Contrasts,
     replicates: Jackknife | None,
-    recipe: Recipe,
     level: float,
-    workers: Workers,
-) -> list[dict[str, float]]:
-    """A row of results for each later state. Without `replicates`, the units are random batches of cells."""
+    seed: int,
+) -> dict[str, float]:
+    """A row of results. Without `replicates`, the units are random batches of cells."""
     # A tiny reference of little weight should not limit the whole analysis.
-    heaviest = courses[1 + int(np.argmax(contrasts.weights))]
-    fewest = min(len(cells) for cells in [*courses[0], *heaviest])
-    jackknife = replicates or Jackknife.of_cells([len(p) for p in flatten(courses)], fewest, recipe.seed)
+    heaviest = 2 + 2 * int(np.argmax(contrasts.weights))
+    fewest = min(len(populations[index]) for index in (0, 1, heaviest, heaviest + 1))
+    jackknife = replicates or Jackknife.of_cells([len(cells) for cells in populations], fewest, seed)
+    clouds = _leading_coordinates(populations, seed)
+    lines = np.random.default_rng(seed).standard_normal((clouds[0].shape[1], N_LINES))
+    lines /= np.linalg.norm(lines, axis=0)
 
-    rng, units = np.random.default_rng(recipe.seed), iter(jackknife.units)
-    clouds = _leading_coordinates(courses, fewest, recipe)
-    size = min(recipe.max_cells, REFIT_CELLS)
-    samples = each(lambda points: _Sample.draw(points, next(units), size, rng), clouds)
-    slices = _Slices.covering([sample.points for sample in flatten(samples)], rng)
+    measured = _Departure.along(lines, clouds, contrasts, jackknife)
+    # The widest directions would drown an effect on the others, so Simes's rule adds a test of all alike.
+    whitened = _Departure.along(_whitening(clouds) @ lines, clouds, contrasts, jackknife)
+    smaller, larger = sorted([measured.p_value(), whitened.p_value()])
 
-    weighted = np.flatnonzero(contrasts.weights)
-    fitted = [samples[0], *(samples[1 + index] for index in weighted)]
-    # A choice of geometry that flipped between refits would pass for noise, and hide real effects.
-    quick = replace(recipe, parsimony=False, n_steps=min(recipe.n_steps, REFIT_STEPS))
-    left_out = [None, *range(len(jackknife.strata))]
-    shared = (fitted, contrasts.weights[weighted], slices, quick)
-    gaps = np.array(list(workers.map(_gaps_without, left_out, *shared, label="Resampling")))
-
-    rows = []
-    for state in range(1, len(courses[0])):
-        gap, deviations = gaps[0, state - 1], jackknife.deviations(gaps[1:, state - 1])
-        parts = [(deviations, float(jackknife.degrees_of_freedom(np.vecdot(deviations, deviations))))]
-        if len(contrasts.placebos):
-            ends = [(course[0], course[state]) for course in samples]
-            parts.append((_disagreement(ends, contrasts, jackknife, slices), contrasts.placebo_freedom))
-        rows.append(_box_test(gap, parts, level))
-    return rows
+    # A vector's length is this many times the mean length of its shadow on a random line.
+    stretch = np.sqrt(np.pi) * special.poch(len(lines) / 2, 0.5)
+    low, estimate, high = (stretch * measured.energy_distance(share) for share in measured.true_shares(level))
+    return {"energy_distance": estimate, "low": low, "high": high, "p_value": min(2 * smaller, larger)}
 
 
 @dataclass(frozen=True)
-class _Sample:
-    """Some cells of a population: their coordinates, and the unit of each."""
+class _Departure:
+    """The target's later quantiles, as shares by lines, and how far they exceed the counterfactual ones."""
 
-    points: np.ndarray
-    units: np.ndarray
+    observed: np.ndarray
+    gap: np.ndarray
+    #: The squared length that sampling adds to the gap, and the law of that length with no effect.
+    sampling: float
+    null: SquaredLength
 
     @classmethod
-    def draw(cls, points: np.ndarray, units: np.ndarray, size: int, rng: np.random.Generator) -> _Sample:
-        """At most `size` cells, with every unit in proportion."""
-        by_unit = np.lexsort([rng.random(len(units)), units])
-        rows = by_unit[even_sample(len(units), size)]
-        return cls(points[rows], units[rows])
+    def along(
+        cls, lines: np.ndarray, clouds: Sequence[np.ndarray], contrasts: Contrasts, jackknife: Jackknife
+    ) -> _Departure:
+        quantiles = [
+            JackknifedMean.of(_quantile_terms((cloud @ lines).astype(np.float32)), units)
+            for cloud, units in zip(clouds, jackknife.units, strict=True)
+        ]
+        values = np.array([quantile.value for quantile in quantiles])
+        sampled = jackknife.deviations_of_sum(contrasts.effect, quantiles)
+        between = _disagreement(quantiles, contrasts, jackknife)
+
+        freedom = float(jackknife.degrees_of_freedom(np.vecdot(sampled, sampled)))
+        null = SquaredLength.of_noise(sampled, freedom, between, contrasts.placebo_freedom)
+        observed, gap = (row.reshape(N_SHARES, -1) for row in (values[1], contrasts.effect @ values))
+        return cls(observed, gap, np.vdot(sampled, sampled), null)
+
+    def p_value(self) -> float:
+        return self.null.p_value(np.vdot(self.gap, self.gap))
+
+    def true_shares(self, level: float) -> tuple[float, float, float]:
+        """The true gap's length over this one's: at least, at best guess, and at most."""
+        square = np.vdot(self.gap, self.gap) + 1e-100
+        # By the triangle inequality, the two lengths differ by no more than that of the noise.
+        margin = np.sqrt(self.null.quantile(level) / square)
+        least = max(1 - margin, 0)
+        return least, max(np.sqrt(max(1 - self.sampling / square, 0)), least), 1 + margin
+
+    def energy_distance(self, share: float) -> float:
+        """The mean over the lines, between the observed cells and those that lie `share` of the gap back."""
+        observed, counterfactual = self.observed, self.observed - share * self.gap
+        # Each quantile stands for many cells, which lie about this far apart.
+        width = np.ptp(observed, axis=0) / N_SHARES
+
+        def mean_distance(first: np.ndarray, second: np.ndarray) -> float:
+            return float(np.hypot(first[:, None] - second, width).mean())
+
+        within = mean_distance(observed, observed) + mean_distance(counterfactual, counterfactual)
+        return 2 * mean_distance(observed, counterfactual) - within
 
 
-@dataclass(frozen=True)
-class _Slices:
-    """Distribution functions along random lines, scaled so that squared distances are energy distances.
+def _quantile_terms(shadows: np.ndarray) -> np.ndarray:
+    """A row for each cell, whose mean is each line's quantile function, averaged over each share.
 
-    Coordinates are in units of their spread within populations, or the widest few would drown the
-    rest. Steps are one such unit wide, since the jackknife overstates the noise of rough statistics.
+    From the level p up, where the quantile is q, that function's integral is the mean of
+    (1 − p) q + (x − q)₊. An error in q changes it only to second order, so q can stay fixed in resampling.
     """
-
-    directions: np.ndarray
-    thresholds: np.ndarray
-    scale: np.ndarray
-
-    @classmethod
-    def covering(cls, clouds: Sequence[np.ndarray], rng: np.random.Generator) -> _Slices:
-        within = np.mean([Gaussian.fit(cloud).covariance for cloud in clouds], axis=0)
-        spectrum, axes = np.linalg.eigh(within)
-        whitening = axes / np.sqrt(spectrum + (1e-6 * spectrum[-1] or 1))
-        lines = rng.standard_normal((len(axes), N_DIRECTIONS))
-        directions = whitening @ (lines / np.linalg.norm(lines, axis=0))
-        shadows = np.vstack(clouds) @ directions
-        thresholds, gaps = np.linspace(shadows.min(axis=0), shadows.max(axis=0), N_THRESHOLDS, retstep=True)
-        # A vector's length is this many times the mean length of its shadow on a random line.
-        stretch = np.sqrt(np.pi) * special.poch(len(axes) / 2, 0.5)
-        return cls(directions, thresholds, np.sqrt(2 * stretch * gaps / N_DIRECTIONS))
-
-    def of_cells(self, points: np.ndarray) -> np.ndarray:
-        """A row for each point, whose mean is the distribution function."""
-        steps = self.thresholds - (points @ self.directions)[:, None]
-        steps.clip(-0.5, 0.5, out=steps)
-        steps *= self.scale
-        return steps.reshape(len(points), -1)
-
-    def __call__(self, points: np.ndarray) -> np.ndarray:
-        return self.of_cells(points).mean(axis=0)
-
-
-def _leading_coordinates(
-    courses: Sequence[Sequence[Population]], n_cells: int, recipe: Recipe
-) -> list[list[np.ndarray]]:
-    """As many leading coordinates as `n_cells` support. With more, the fit's own bias reads as an effect."""
-    # The observed states help to choose the axes, or an effect on otherwise quiet genes would go unseen.
-    coordinates, _ = coordinates_of(flatten(courses), recipe.seed)
-    clouds = each(coordinates.get, courses)
-    limit = np.clip(min(n_cells, recipe.max_cells) // CELLS_PER_DIMENSION, 2, N_COMPONENTS)
-    axes = leading_axes(flatten(clouds), limit)
-    return each(lambda cloud: cloud @ axes, clouds)
-
-
-def _gaps_without(
-    unit: int | None,
-    samples: Sequence[Sequence[_Sample]],
-    weights: Sequence[float],
-    slices: _Slices,
-    recipe: Recipe,
-) -> list[np.ndarray]:
-    """For each later state, the observed distribution function minus the counterfactual one."""
-    (baseline, *observed), *references = each(lambda sample: sample.points[sample.units != unit], samples)
-    steps = advance(baseline, references, weights, recipe, Workers(n_jobs=1))
-    return [slices(truth) - slices(step.coordinates) for truth, step in zip(observed, steps, strict=True)]
+    levels = np.arange(N_SHARES, dtype=np.float32)[:, None] / N_SHARES
+    edges = np.sort(shadows, axis=0)[np.arange(N_SHARES) * len(shadows) // N_SHARES]
+    terms = np.maximum(shadows[:, None] - edges, 0)
+    terms += (1 - levels) * edges
+    terms[:, :-1] -= terms[:, 1:]
+    return N_SHARES * terms.reshape(len(shadows), -1)
 
 
 def _disagreement(
-    ends: Sequence[tuple[_Sample, _Sample]], contrasts: Contrasts, jackknife: Jackknife, slices: _Slices
+    quantiles: Sequence[JackknifedMean], contrasts: Contrasts, jackknife: Jackknife
 ) -> np.ndarray:
-    """The placebos' gaps, scaled so that their squares sum to what groups add to the target's, beyond noise.
-
-    Every group is first shifted to the target's baseline mean, where changes of distribution are comparable.
-    """
-    centre, means = ends[0][0].points.mean(axis=0), []
-    for before, after in ends:
-        shift = centre - before.points.mean(axis=0)
-        means += [
-            JackknifedMean.of(slices.of_cells(end.points + shift), end.units) for end in (before, after)
-        ]
-    gaps = contrasts.placebos @ np.array([mean.value for mean in means])
-    noise = sum(np.square(jackknife.deviations_of_sum(row, means)).sum() for row in contrasts.placebos)
-    scatter = np.square(gaps).sum()
+    """The placebos' gaps, scaled so that their squares sum to what groups add to the noise."""
+    gaps = contrasts.placebos @ np.array([quantile.value for quantile in quantiles])
+    noise = sum(np.square(jackknife.deviations_of_sum(row, quantiles)).sum() for row in contrasts.placebos)
+    scatter = np.vdot(gaps, gaps)
     share = 1 - noise / scatter if scatter > noise else 0
     return gaps * np.sqrt(contrasts.inflation * share)
 
 
-def _box_test(gap: np.ndarray, parts: Sequence[tuple[np.ndarray, float]], level: float) -> dict[str, float]:
-    """Box's F test of the length of `gap`. Each part of its noise has deviations and degrees of freedom."""
-    from scipy import stats
+def _leading_coordinates(populations: Sequence[Population], seed: int) -> list[np.ndarray]:
+    """The cells on their leading axes, which the observed cells help to choose."""
+    clouds = [cells.coordinates for cells in populations]
+    if clouds[0] is None:
+        # Cells spread more widely on axes that were fitted to them, so each has the same chance to be.
+        pooled = Population(sparse.vstack([cells.values for cells in populations]))
+        components = Components.fit([pooled], seed)
+        clouds = [components.project(cells.values) for cells in populations]
+    n_axes = np.clip(sum(map(len, clouds)) // CELLS_PER_DIMENSION, 2, N_COMPONENTS)
+    axes = leading_axes(clouds, n_axes)
+    return [cloud @ axes for cloud in clouds]
 
-    deviations = np.vstack([rows for rows, _ in parts])
-    gram = deviations @ deviations.T
-    length, noise = gap @ gap, gram.trace() + 1e-100
-    dimensions = max(noise**2 / (np.vdot(gram, gram) + 1e-200), 1)
-    freedom = noise**2 / sum((np.vdot(rows, rows) + 1e-100) ** 2 / degrees for rows, degrees in parts)
-    law = stats.f(dimensions, dimensions * freedom)
-    # By the triangle inequality, the true root distance is within the noise's length of this one.
-    margin = np.sqrt(noise * law.ppf(level))
-    low, high = max(np.sqrt(length) - margin, 0) ** 2, (np.sqrt(length) + margin) ** 2
-    estimate = max(length - np.vdot(parts[0][0], parts[0][0]), low)
-    return {"energy_distance": estimate, "low": low, "high": high, "p_value": law.sf(length / noise)}
+
+def _whitening(clouds: Sequence[np.ndarray]) -> np.ndarray:
+    """The map to coordinates in units of their spread. That within populations would favour chance gaps."""
+    spectrum, axes = np.linalg.eigh(Gaussian.fit(np.vstack(clouds)).covariance)
+    return axes / np.sqrt(spectrum + (1e-6 * spectrum[-1] or 1))
