@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import transport
-from .._limits import sample
+from .._limits import even_sample, sample
 from .._workers import spans
 from .iteration.regularizers import unit
+from .profiles.model import stack
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -28,11 +29,13 @@ if TYPE_CHECKING:
 WIDTH = 0.18
 #: A distance within this many standard errors of zero is noise. That noise has a long upper tail, and a
 #: table holds many pairs.
-N_ERRORS = 4
+N_ERRORS = 5
 #: Beyond this many cells in all, the largest groups are sampled, but not below the second number.
 CELLS_IN_ALL, CELLS_PER_GROUP = 20_000, 50
 #: The cells from which the noise within a group is estimated.
 CELLS_FOR_NOISE = 300
+#: The noise among all cells counts in that estimate as much as this many of the group's own pairs.
+PRIOR_PAIRS = 30
 
 
 def sample_groups(groups: Sequence[np.ndarray], seed: int) -> list[np.ndarray]:
@@ -57,7 +60,7 @@ def over_cells(groups: Sequence[np.ndarray], workers: Workers) -> np.ndarray:
     """Distances between groups of `cell_points`."""
     sizes = np.array([len(group) for group in groups])
     points = (np.vstack(groups) / np.sqrt(WIDTH)).astype(np.float32)
-    starts, owners = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(groups)), sizes)
+    starts = np.cumsum(sizes) - sizes
 
     tasks = [(group, rows) for group, size in enumerate(sizes) for rows in spans(size, 256)]
     sums = np.zeros((len(groups), len(groups)))
@@ -66,9 +69,9 @@ def over_cells(groups: Sequence[np.ndarray], workers: Workers) -> np.ndarray:
         sums[group, group:] += strip
     sums += np.triu(sums, 1).T
 
-    evenly = (_evenly(points[owners == group]) for group in range(len(groups)))
-    within = [_Within.of(_kernel(some, some)) for some in evenly]
-    return WIDTH * _divergences(sums / np.outer(sizes, sizes), sizes, within)
+    samples = map(_evenly, [*np.split(points, starts[1:]), points])
+    *within, overall = (_Within.of(_kernel(some, some)) for some in samples)
+    return WIDTH * _divergences(sums / np.outer(sizes, sizes), sizes, within, overall)
 
 
 def over_genes(geometry: Geometry, groups: Sequence[Profiles], workers: Workers) -> np.ndarray:
@@ -78,7 +81,8 @@ def over_genes(geometry: Geometry, groups: Sequence[Profiles], workers: Workers)
     summaries = workers.map(_summarise_histograms, groups, geometry, kernel, label="Groups")
     means, within = zip(*summaries, strict=True)
     sizes = np.array([group.shape[0] for group in groups])
-    return epsilon * _divergences(np.array(means) @ kernel @ np.array(means).T, sizes, within)
+    _, overall = _summarise_histograms(_evenly(stack(groups)), geometry, kernel)
+    return epsilon * _divergences(np.array(means) @ kernel @ np.array(means).T, sizes, within, overall)
 
 
 def mean_histogram(geometry: Geometry, profiles: Profiles) -> np.ndarray:
@@ -108,48 +112,55 @@ class _Within:
 
     #: The mean overlap of a cell with itself.
     own: float
-    #: The spread of the other overlaps, beyond what each of the two cells explains. NaN under four cells.
+    #: The spread of the other overlaps, beyond what each of the two cells explains.
     spread: float
+    #: The degrees of freedom of that estimate, of which there are none under four cells.
+    freedom: int
 
     @classmethod
     def of(cls, overlaps: np.ndarray) -> _Within:
         n, own = len(overlaps), float(overlaps.diagonal().mean(dtype=np.float64))
         if n < 4:
-            return cls(own, np.nan)
+            return cls(own, 0, 0)
         # Székely and Rizzo's U-centring, whose mean square is unbiased.
         others = overlaps.astype(np.float64)
         np.fill_diagonal(others, 0)
         totals = others.sum(axis=0) / (n - 2)
         others += totals.sum() / (n - 1) - totals - totals[:, None]
         np.fill_diagonal(others, 0)
-        return cls(own, float(np.sqrt(np.vdot(others, others) / (n * (n - 3)))))
+        return cls(own, float(np.sqrt(np.vdot(others, others) / (n * (n - 3)))), n * (n - 3) // 2)
 
 
-def _divergences(overlaps: np.ndarray, sizes: np.ndarray, within: Sequence[_Within]) -> np.ndarray:
+def _divergences(
+    overlaps: np.ndarray, sizes: np.ndarray, within: Sequence[_Within], overall: _Within
+) -> np.ndarray:
     """In units of ε, from mean overlaps whose diagonal still counts each cell with itself."""
-    own, spread = np.array([(group.own, group.spread) for group in within]).T
+    own, spread, freedom = np.array([(group.own, group.spread, group.freedom) for group in within]).T
     with_others = (sizes * overlaps.diagonal() - own) / np.where(sizes > 1, sizes - 1, np.nan)
-    # Groups too small to tell are taken to be like the rest.
+    # A single cell is taken to stand for a group like the rest.
     cohesion = _filled(with_others.clip(min=1e-30), default=own)
-    relative_spread = _filled(spread / cohesion, default=0)
     divergences = -np.log(overlaps / np.sqrt(np.outer(cohesion, cohesion)))
+    if (sizes == 1).all():
+        return divergences * (1 - np.eye(len(sizes)))
 
-    # The standard error between two samples of one population, as for an unbiased energy distance.
-    wider = np.maximum.outer(relative_spread, relative_spread)
-    noise = N_ERRORS * wider * np.add.outer(1 / sizes, 1 / sizes) / np.sqrt(2)
+    # Two samples of one population share their noise. A few cells hardly show it, so all cells help.
+    squares = np.add.outer(*[freedom * spread**2] * 2) + PRIOR_PAIRS * overall.spread**2
+    pooled = np.sqrt(squares / (np.add.outer(freedom, freedom) + PRIOR_PAIRS))
+    error = pooled * np.add.outer(1 / sizes, 1 / sizes) / np.sqrt(2)  # as for an unbiased energy distance
+    gaps = (np.add.outer(cohesion, cohesion) / 2 - overlaps).clip(min=1e-30)
     # Zero within the noise, and untouched beyond twice that, or small groups would be near to everything.
-    supported = np.triu(np.minimum(2 * (divergences - noise), divergences).clip(min=0), 1)
+    supported = np.triu(divergences.clip(min=0) * (2 - 2 * N_ERRORS * error / gaps).clip(0, 1), 1)
     return supported + supported.T
 
 
-def _filled(values: np.ndarray, default: np.ndarray | float) -> np.ndarray:
+def _filled(values: np.ndarray, default: np.ndarray) -> np.ndarray:
     """`values`, with the median of those that are known in place of NaN."""
     is_known = ~np.isnan(values)
     return np.where(is_known, values, np.median(values[is_known]) if is_known.any() else default)
 
 
 def _evenly(rows: Profiles) -> Profiles:
-    return rows[:: -(-rows.shape[0] // CELLS_FOR_NOISE)]
+    return rows[even_sample(rows.shape[0], CELLS_FOR_NOISE)]
 
 
 def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
