@@ -24,6 +24,7 @@ nav:
       - methods/modules.md
       - methods/batches.md
       - methods/prediction.md
+      - methods/inputs.md
       - methods/effects.md
       - methods/solvers.md
   - Benchmarks:

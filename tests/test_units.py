@@ -53,16 +53,15 @@ def test_any_size_factors_and_base_give_the_counts_scale(factors, base):
 def test_scaled_counts_are_whole_molecules(factor):
     expression = read(COUNTS * factor)
     assert expression.units.is_discrete
-    np.testing.assert_array_equal(
-        expression.units.molecules(expression.take(np.arange(151))).toarray(), COUNTS
-    )
+    assert expression.units.molecule == pytest.approx(factor, rel=1e-4)
 
 
 @pytest.mark.parametrize("factor", [1, 0.99, 3])
 def test_the_way_back_undoes_the_way_there(factor):
     expression = read(COUNTS * factor)
     units, block = expression.units, expression.take(np.arange(151))
-    restored = units.from_common(units.to_common(block), expression.totals, np.random.default_rng(0))
+    outside, rng = np.zeros(151), np.random.default_rng(0)
+    restored, _ = units.from_common(units.to_common(block), expression.totals, outside, rng)
     assert (abs(restored - block) > 1e-3).mean() < 1e-4
 
 

@@ -1,4 +1,4 @@
-"""The cells that a prediction reads, held once and served as populations on the common scale."""
+"""The cells that a prediction reads, held once and served as samples."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ from scipy import sparse
 from .._limits import require_memory
 from .._matrices import in_memory
 from .._report import warn
-from ..trends import Population
-from ..trends.prediction.depth import thin
+from ..trends.inputs.sample import Sample
 from .annotation import require
-from .matrix import read_expression
+from .matrix import read_expression, read_outside
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -54,13 +53,14 @@ class Cells:
         self._values = self.expression.take(np.arange(len(rows)))
         if not self.is_gene.all():
             self._values = self._values[:, self.is_gene]
-        self._populations: dict[Any, Population] = {}
+        self.outside = read_outside(adata, self.expression)
+        self._samples: dict[Any, Sample] = {}
 
     def is_usable(self, rows: np.ndarray) -> np.ndarray:
         return self._is_usable[self._local(rows)]
 
     def totals(self, rows: np.ndarray) -> np.ndarray:
-        totals, units = self.expression.totals[self._local(rows)], self.expression.units
+        totals, units = (self.expression.totals + self.outside)[self._local(rows)], self.expression.units
         return np.rint(totals / units.molecule) * units.molecule if units.is_discrete else totals
 
     def values(self, rows: np.ndarray) -> sparse.csr_array:
@@ -92,16 +92,13 @@ class Cells:
                 "read in other units than each is alone. Process all cells alike, or predict one at a time."
             )
 
-    def population(self, rows: np.ndarray, units: Units, kept: float = 1, seed: int = 0) -> Population:
-        """These cells on the common scale, with the share `kept` of their molecules."""
-        key = (rows.tobytes(), units, kept)
-        if key not in self._populations:
-            values = thin(self.values(rows), units, kept, seed)
-            if units.is_discrete and units.molecule != 1:  # so that rescaled counts round alike
-                values = units.molecules(values)
-            points = None if self._coordinates is None else self._coordinates[self._local(rows)]
-            self._populations[key] = Population(units.to_common(values), points)
-        return self._populations[key]
+    def sample(self, rows: np.ndarray, units: Units) -> Sample:
+        """These cells. Experiments that ask for the same ones share the work on them."""
+        key, local = (rows.tobytes(), units), self._local(rows)
+        if key not in self._samples:
+            points = None if self._coordinates is None else self._coordinates[local]
+            self._samples[key] = Sample(self._values[local], units, self.outside[local], points)
+        return self._samples[key]
 
     def _local(self, rows: np.ndarray) -> np.ndarray:
         return self.expression.source_rows.searchsorted(rows)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from .._limits import sample
 from .annotation import read_labels, require
 
 if TYPE_CHECKING:
@@ -29,6 +31,9 @@ class Design:
     is_screen: bool
     #: Whether the user listed the states, so that none may be left out.
     is_stated: bool
+    #: The column that names plates or runs, and the code of each cell's.
+    batch_key: str | None
+    batches: np.ndarray | None
 
     @classmethod
     def read(
@@ -38,11 +43,14 @@ class Design:
         condition_key: str,
         order: Sequence[Any] | None,
         control: Any = None,
+        batch_key: str | None = None,
     ) -> Design:
-        """Check the keys and labels. Cells that lack either label belong to nothing."""
+        """Check the keys and labels. Cells without a group, or in no state of `order`, belong to nothing."""
         groups, states = read_labels(adata, group_key), read_labels(adata, condition_key)
         if group_key == condition_key:
             raise ValueError(f"group_key and condition_key are both {group_key!r}. Name two columns.")
+        if order is None and control is None:
+            _require_states(states[groups.notna()])
         known = labels_of(states)
         chosen = [_find(state, known, condition_key) for state in _states(states, order, control)]
         if len(chosen) < 2 or len(set(chosen)) < len(chosen):
@@ -54,7 +62,9 @@ class Design:
             group: [cells.get((code, state), np.arange(0)) for state in state_codes]
             for code, group in enumerate(labels_of(groups))
         }
-        return cls(group_key, condition_key, chosen, rows, control is not None, order is not None)
+        batches = None if batch_key is None else _read_batches(adata, batch_key, rows)
+        is_screen, is_stated = control is not None, order is not None
+        return cls(group_key, condition_key, chosen, rows, is_screen, is_stated, batch_key, batches)
 
     def group(self, label: Any) -> Any:
         """The group with this label, as the object spells it."""
@@ -80,15 +90,28 @@ class Design:
         own_later = np.flatnonzero(list(map(len, self.rows[target])))[1:]
         known = [state for state in sizes.index if in_others[state] or state not in own_later]
         # With nothing left, the lack of references is what should be reported.
-        return self._with_states(known) if len(known) > 1 else self
+        return self.in_states(known) if len(known) > 1 else self
 
-    def experiments(self) -> list[Design]:
-        """The courses that are predicted apart: each perturbation with its control, or else the one order."""
-        if not self.is_screen:
+    def experiments(self, unseen: Any = None) -> list[Design]:
+        """The courses that are predicted apart: each later state with the baseline, or else the one order.
+
+        The group `unseen` is read at baseline only, and keeps all its batches.
+        """
+        if not self.is_screen and self.batches is None:
             return [self]
-        return [self._with_states([0, state]) for state in range(1, len(self.order))]
+        return [self.in_states([0, state])._within_batches(unseen) for state in range(1, len(self.order))]
 
-    def _with_states(self, states: Sequence[int]) -> Design:
+    def _within_batches(self, unseen: Any) -> Design:
+        if self.batches is None:
+            return self
+        rows = {
+            group: course if group == unseen else _in_like_shares(course, self.batches)
+            for group, course in self.rows.items()
+        }
+        return replace(self, rows=rows)
+
+    def in_states(self, states: Sequence[int]) -> Design:
+        """With only the states at these positions."""
         rows = {group: [course[state] for state in states] for group, course in self.rows.items()}
         return replace(self, order=[self.order[state] for state in states], rows=rows)
 
@@ -119,6 +142,7 @@ def _states(states: pd.Series, order: Sequence[Any] | None, control: Any) -> lis
     if order is not None:
         return _as_list(order)
     if states.cat.ordered:
+        _require_not_alphabetical(labels, states.name)
         return labels
     if pd.api.types.is_numeric_dtype(states.cat.categories):
         return sorted(labels)
@@ -128,6 +152,49 @@ def _states(states: pd.Series, order: Sequence[Any] | None, control: Any) -> lis
         "If they follow each other, list them, baseline first: "
         f"rearrange order={labels} as needed."
     )
+
+
+def _require_states(states: pd.Series) -> None:
+    """Untreated cells often have no dose, and the lowest dose would then pass for the baseline."""
+    if n_missing := states.isna().sum():
+        raise ValueError(
+            f"{n_missing:,} cells have no value in .obs[{states.name!r}]. If they are the untreated ones, "
+            "give them a value such as 0. To leave them out, list the states with order=."
+        )
+
+
+def _require_not_alphabetical(labels: list[Any], key: Any) -> None:
+    """Text that was sorted by a program puts "120" before "24"."""
+    if not all(isinstance(label, str) for label in labels) or labels != sorted(labels):
+        return
+    parts = {label: re.split(r"(\d+\.?\d*)", label) for label in labels}
+    by_number = sorted(labels, key=lambda x: [float(p) if i % 2 else p for i, p in enumerate(parts[x])])
+    if by_number != labels:
+        raise ValueError(
+            f"The labels in .obs[{key!r}] are ordered as text, {labels}, and not by their numbers. "
+            f"List them, baseline first, as in order={by_number}."
+        )
+
+
+def _read_batches(adata: AnnData, key: str, rows: dict[Any, list[np.ndarray]]) -> np.ndarray:
+    codes = read_labels(adata, key).cat.codes.to_numpy()
+    if n_missing := sum((codes[cells] < 0).sum() for course in rows.values() for cells in course):
+        raise ValueError(f"{n_missing:,} cells have no batch in .obs[{key!r}]. Label or remove them.")
+    return codes
+
+
+def _in_like_shares(course: list[np.ndarray], batches: np.ndarray) -> list[np.ndarray]:
+    """As many of each state's cells as leaves every batch with the same share of all states."""
+    n_batches = batches.max() + 1
+    sizes = np.array([np.bincount(batches[cells], minlength=n_batches) for cells in course])
+    fewest = sizes.min(axis=0)
+    shared, kept = np.flatnonzero(fewest), []
+    for cells, size in zip(course, sizes, strict=True):
+        quotas = np.rint(fewest * np.min(size[shared] / fewest[shared], initial=len(cells))).astype(int)
+        members = [cells[batches[cells] == batch] for batch in shared]
+        chosen = [rows[sample(len(rows), n, seed=0)] for rows, n in zip(members, quotas[shared], strict=True)]
+        kept.append(np.sort(np.concatenate([cells[:0], *chosen])))
+    return kept
 
 
 def _find(label: Any, options: list[Any], key: str) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from anndata.abc import CSCDataset
 
 from .._expression import Expression
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 #: The columns of `.var` in which 10x Genomics' readers, and others after them, say what each feature is.
 FEATURE_COLUMNS = ("feature_types", "feature_type")
 GENE_EXPRESSION = ("gene expression", "gex", "rna")
+#: The columns of `.obs` in which scanpy and Seurat keep each cell's sum over all genes.
+TOTAL_COLUMNS = ("total_counts", "n_counts", "nCount_RNA", "nUMI")
 
 
 def read_expression(
@@ -67,6 +70,18 @@ def read_expression(
     decided = expression.units  # input that contradicts itself is refused here
     logger.info("Reading %s as %s.", slot, decided)
     return expression
+
+
+def read_outside(adata: AnnData, expression: Expression) -> np.ndarray:
+    """For raw counts, each cell's molecules in genes that the object no longer holds, if `.obs` tells."""
+    units = expression.units
+    for key in TOTAL_COLUMNS if units.is_discrete and units.molecule == 1 else ():
+        if key in adata.obs.columns:
+            totals = pd.to_numeric(read_column(adata.obs, key).to_numpy(object), errors="coerce")
+            outside = totals[expression.source_rows].astype(np.float64) - expression.totals
+            if (outside > -0.5).all() and (outside > 0.5).any():  # else they are not of these counts
+                return outside.clip(0)
+    return np.zeros(expression.shape[0])
 
 
 def read_genes(adata: AnnData) -> np.ndarray:

@@ -32,10 +32,10 @@ class Selection:
 
     @classmethod
     def of(
-        cls, design: Design, target: Any, reference: Any, target_states: int, max_cells: int, seed: int
+        cls, design: Design, target: Any, reference: Any, is_observed: bool, max_cells: int, seed: int
     ) -> Selection:
-        """All the target's cells in its first `target_states` states, and a sample of each reference."""
-        rows = {} if target is None else {target: design.rows[target][:target_states]}
+        """All the target's cells, at baseline unless it `is_observed`, and a sample of each reference."""
+        rows = {} if target is None else {target: design.rows[target][: None if is_observed else 1]}
         for group in design.groups(reference, but=target):
             rows[group] = [sample_to_read(cells, max_cells, seed) for cells in design.rows[group]]
         return cls(design, target, rows)
@@ -61,7 +61,9 @@ class Selection:
         return [f"{g!r} has {min(n)} in {self.design.order[np.argmin(n)]!r}" for g, n in sizes.items()]
 
     def advice(self) -> str:
-        """The longest order from the baseline that an incomplete group could serve."""
+        """The longest order from the baseline that an incomplete group could serve, or the batches' part."""
+        if self.design.batch_key is not None:
+            return f" Only cells count whose {self.design.batch_key!r} also holds their group's other state."
         orders = {
             group: [state for state, cells in zip(self.design.order, course, strict=True) if len(cells) >= 2]
             for group in self.incomplete
@@ -79,12 +81,13 @@ def sample_to_read(rows: np.ndarray, max_cells: int, seed: int) -> np.ndarray:
 def workable(experiments: Sequence[Selection]) -> list[Selection]:
     """The experiments that have a reference. None, or a target without cells, is an error."""
     first = experiments[0]
-    if first.target is not None and first.target in first.incomplete:
-        (sizes,) = first.describe([first.target])
-        raise ValueError(
-            f"The target needs two usable cells in each state, but {sizes}. "
-            "Choose another target, or check that the baseline is the right state."
-        )
+    for selection in experiments:
+        if selection.target is not None and selection.target in selection.incomplete:
+            (sizes,) = selection.describe([selection.target])
+            raise ValueError(
+                f"The target needs two usable cells in each state, but {sizes}. Choose another target, or "
+                f"check that the baseline is the right state.{selection.advice()}"
+            )
     kept = [selection for selection in experiments if len(selection.complete) >= 2]
     if not kept:
         others = first.describe([group for group in first.rows if group != first.target])

@@ -8,20 +8,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._report import warn
-from ..trends.prediction.depth import TOLERATED_RATIO, Baseline, shares_to_keep
-from ..trends.prediction.populations import each, flatten
+from .._units.record import PANEL_GENES
+from ..trends.prediction.populations import flatten
 from .annotation import require
 from .cells import Cells
 from .selection import Selection, doubts, sample_to_read, workable
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     from anndata import AnnData
 
     from .._units import StatedUnits, Units
-    from ..trends import Population, Recipe
+    from ..trends import Recipe
+    from ..trends.inputs.sample import Sample
     from .design import Design
+
+STEADY_RATIO = 1.25
 
 
 @dataclass(frozen=True)
@@ -34,44 +37,22 @@ class Study:
     groups: list[Any]
     #: For each group and state that was read, the positions of its usable cells in the object.
     rows: list[list[np.ndarray]]
-    recipe: Recipe
 
     @property
-    def courses(self) -> list[list[Population]]:
-        """Each group's states on the common scale, thinned if much deeper than the group's others."""
-        return [self._thinned(course, TOLERATED_RATIO) for course in self.rows]
-
-    def baseline(self, group: int, state: int = 0) -> Baseline:
-        """A state without thinning, and so without any trace of the group's other states."""
-        rows, kept = self.rows[group][state], self._shares(self.rows[group], TOLERATED_RATIO)[state]
-        return Baseline(self.cells.population(rows, self.units), self.cells.totals(rows), self.units, kept)
-
-    def at_one_depth(self, groups: Sequence[int], span: slice) -> list[list[Population]]:
-        """These groups' states in `span`, all thinned to the shallowest, however small the difference."""
-        rows = [self.rows[group][span] for group in groups]
-        populations = iter(self._thinned(flatten(rows), tolerance=1))
-        return each(lambda _: next(populations), rows)
+    def samples(self) -> list[list[Sample]]:
+        """The cells behind `rows`."""
+        return [[self.cells.sample(rows, self.units) for rows in course] for course in self.rows]
 
     def without(self, groups: Sequence[Any]) -> Study:
         """The same study with these groups left out."""
         stay = [index for index, group in enumerate(self.groups) if group not in groups]
         labels, rows = [self.groups[i] for i in stay], [self.rows[i] for i in stay]
-        return replace(
-            self, groups=labels, rows=rows, units=_units(labels, self.design, self.cells, self.recipe)
-        )
-
-    def _shares(self, states: Sequence[np.ndarray], tolerance: float) -> np.ndarray:
-        return shares_to_keep([self.cells.totals(rows) for rows in states], self.units, tolerance)
-
-    def _thinned(self, states: Sequence[np.ndarray], tolerance: float) -> list[Population]:
-        pairs = zip(states, self._shares(states, tolerance), strict=True)
-        return [self.cells.population(rows, self.units, kept, self.recipe.seed) for rows, kept in pairs]
+        return replace(self, groups=labels, rows=rows)
 
 
 def read_studies(
     adata: AnnData,
-    design: Design,
-    targets: Sequence[Any],
+    designs: Mapping[Any, Sequence[Design]],
     reference: Any,
     *,
     layer: str | None,
@@ -79,17 +60,16 @@ def read_studies(
     units: StatedUnits | None,
     transform: str | None,
     recipe: Recipe,
-    target_states: int = 1,
+    is_observed: bool = False,
 ) -> list[list[Study]]:
-    """For each target, a study of each of its experiments. A cell that several use is read once.
+    """For each target in `designs`, a study of each of its experiments. A cell that several use is read once.
 
-    Of a target, the first `target_states` states are used. For the target `None`, every group is a reference.
+    A target's later cells are read only if it `is_observed`. For `None`, all groups are references.
     """
     require(transform, ["auto", None], "transform")
     selections = []
-    for target in targets:
-        experiments = design.for_target(target).experiments()
-        options = (target, reference, target_states, recipe.max_cells, recipe.seed)
+    for target, experiments in designs.items():
+        options = (target, reference, is_observed, recipe.max_cells, recipe.seed)
         selections.append(workable([Selection.of(experiment, *options) for experiment in experiments]))
 
     is_read, n_predicted = np.zeros(adata.n_obs, dtype=bool), 0
@@ -99,28 +79,42 @@ def read_studies(
             n_predicted += len(selection.rows[selection.target][0]) * (len(selection.design.order) - 1)
     stated = "measurements" if transform is None else units
     cells = Cells(adata, np.flatnonzero(is_read), layer, use_rep, stated, n_predicted)
-    if len(targets) > 1:
+    if len(designs) > 1:
         baselines = [course[0] for selection in flatten(selections) for course in selection.rows.values()]
         cells.require_units_of(np.unique(np.concatenate(baselines)))
 
     selections = [workable([selection.keeping(cells.is_usable) for selection in own]) for own in selections]
     for message in dict.fromkeys(flatten([doubts(own) for own in selections])):
         warn(message)
-    return [_studies(own, cells, recipe) for own in selections]
+    studies = [_studies(own, cells, recipe) for own in selections]
+    if stated is None and cells.is_gene.sum() < PANEL_GENES and not cells.outside.any():
+        for study in flatten(studies):
+            _require_steady_totals(study)
+    return studies
+
+
+def _require_steady_totals(study: Study) -> None:
+    """Refuse counts of a panel whose sum changes between states, in the target or in most references."""
+    if study.units.kind != "counts":
+        return
+    medians = [[np.median(study.cells.totals(rows)) for rows in course] for course in study.rows]
+    first, *others = [max(course) / max(min(course), 1e-30) for course in medians]
+    if (ratio := max(first, np.median(others))) > STEADY_RATIO:
+        raise ValueError(
+            f"The cells' sum over these {study.cells.is_gene.sum()} genes changes {ratio:.2g}-fold between "
+            "states, and in so few genes depth and response cannot be told apart. Put each cell's sum over "
+            "all genes in .obs['total_counts'], or log-normalise before subsetting genes. Otherwise pass "
+            "units='counts' if the sum is depth, or transform=None if it is not."
+        )
 
 
 def _studies(experiments: Sequence[Selection], cells: Cells, recipe: Recipe) -> list[Study]:
     """One target's studies, which all have the same units."""
-    groups = list(dict.fromkeys(group for selection in experiments for group in selection.complete))
-    units = _units(groups, experiments[0].design, cells, recipe)
+    # Targets that draw on the same groups get the same units, and so can share their samples.
+    baselines = [one.design.rows[group][0] for one in experiments for group in one.complete]
+    rows = np.unique(np.concatenate([sample_to_read(b, recipe.max_cells, recipe.seed) for b in baselines]))
+    units = cells.units(rows[cells.is_usable(rows)])
     return [
-        Study(one.design, cells, units, list(one.complete), list(one.complete.values()), recipe)
+        Study(one.design, cells, units, list(one.complete), list(one.complete.values()))
         for one in experiments
     ]
-
-
-def _units(groups: Sequence[Any], design: Design, cells: Cells, recipe: Recipe) -> Units:
-    """Targets that draw on the same groups get the same units, and so can share their populations."""
-    baselines = [sample_to_read(design.rows[group][0], recipe.max_cells, recipe.seed) for group in groups]
-    rows = np.sort(np.concatenate(baselines))
-    return cells.units(rows[cells.is_usable(rows)])

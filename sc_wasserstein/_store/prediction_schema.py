@@ -62,6 +62,8 @@ class PredictionRecord(TypedDict):
     depth: NotRequired[float]
     #: The number of genes that a cell's total was taken over.
     n_genes: int
+    #: Whether the totals of counts were read from `.obs`, as for a panel.
+    has_outside: NotRequired[bool]
     #: Whether the input held whole numbers; `None` where format 1 does not say.
     is_integer: bool | None
     #: A row for each population: its group, its state and the depth of its counts. The next three

@@ -15,7 +15,7 @@ from .._matrices import in_memory
 from .._read.annotation import gene_names, read_column, read_labels, require
 from .._read.cells import read_coordinates
 from .._read.design import as_written, labels_of
-from .._read.matrix import read_expression
+from .._read.matrix import read_expression, read_outside
 from ..trends import Population
 from ..trends.inference.intervals import LEVELS
 from ..trends.prediction.populations import Components
@@ -173,7 +173,9 @@ class StoredPrediction:
             return None
         expression = read_expression(adata, self.record["params"]["layer"], rows=rows, signed=True)
         self._require_comparable(expression)
-        values = self.units.to_common(expression.take(np.flatnonzero(expression.is_cell)))
+        cells = np.flatnonzero(expression.is_cell)
+        outside = read_outside(adata, expression)[cells] if self.record.get("has_outside") else 0
+        values = self.units.to_common(expression.take(cells), outside)
         return values[:, expression.is_gene], adata.var_names[expression.is_gene]
 
     def _require_comparable(self, expression: Expression) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,6 @@ from scipy import sparse
 from .._matrices import spread
 from .._read.annotation import read_table
 from .._units.record import row_totals
-from ..trends import Population
-from ..trends.inference.intervals import Uncertainty, uncertainty
 from .keys import Predicted
 from .prediction_schema import AxesRecord, PredictionParams, PredictionRecord, axes_record
 from .units import write_units
@@ -27,6 +26,8 @@ if TYPE_CHECKING:
     from .._read.study import Study
     from .._workers import Workers
     from ..trends import Prediction, Recipe
+    from ..trends.inference.intervals import Uncertainty
+    from ..trends.inputs.sample import Sample
 
 #: A column belongs to the state if less than this share of a reference's labels are the same in two states.
 SHARED_LABELS = 0.1
@@ -45,6 +46,7 @@ class _Block:
     is_used: np.ndarray
     is_unmatched: np.ndarray
     values: sparse.csr_array
+    outside: np.ndarray
     obsm: dict[str, np.ndarray]
     change: np.ndarray
     uncertainty: Uncertainty
@@ -56,32 +58,29 @@ class _Block:
 
 def write_predictions(
     adata: AnnData,
-    results: Sequence[tuple[Study, Prediction]],
+    results: Sequence[tuple[Study, Sample, Prediction]],
     method: str,
     recipe: Recipe,
     workers: Workers,
-    baseline: int = 0,
 ) -> AnnData:
-    """A block of rows for each result and each of its states after the one numbered `baseline`."""
-    tasks = [
-        (study, prediction, study.courses[1:], state)
-        for study, prediction in results
-        for state in range(baseline + 1, len(study.design.order))
-    ]
-    blocks = list(workers.map(_block, tasks, baseline, recipe, label="Writing"))
+    """A block of rows for each result and each of its later states. Its sample is the target's baseline."""
+    tasks = [(*result, state) for result in results for state in range(1, len(result[0].design.order))]
+    blocks = list(workers.map(_block, tasks, recipe.seed, label="Writing"))
     cells = blocks[0].study.cells
     values = sparse.vstack([block.values for block in blocks], format="csr")
     is_dense = cells.expression.is_signed or isinstance(cells.expression.source, np.ndarray)
     predicted = AnnData(values.toarray() if is_dense else sparse.csr_matrix(values))
-    predicted.obs, predicted.var = _obs(adata, blocks, baseline), read_table(adata.var)[cells.is_gene].copy()
+    predicted.obs, predicted.var = _obs(adata, blocks), read_table(adata.var)[cells.is_gene].copy()
     if blocks[0].study.units.kind == "counts":
-        predicted.obs[Predicted.TOTAL] = row_totals(values)
+        predicted.obs[Predicted.TOTAL] = row_totals(values) + np.concatenate(
+            [block.outside for block in blocks]
+        )
 
     for key in blocks[0].obsm:
         predicted.obsm[key] = np.vstack([block.obsm[key] for block in blocks])
     predicted.varm[Predicted.CHANGE] = np.column_stack([block.change for block in blocks])
     predicted.varm[Predicted.ERROR] = np.column_stack([block.uncertainty.scale for block in blocks])
-    record = _record(blocks, make_index_unique(predicted.var_names), method, recipe, baseline)
+    record = _record(blocks, make_index_unique(predicted.var_names), method, recipe)
     if len(record["axes"]) == 1 and (components := blocks[0].prediction.components) is not None:
         predicted.var[Predicted.CENTRE] = components.centre
         predicted.varm[Predicted.LOADINGS] = components.loadings
@@ -91,21 +90,19 @@ def write_predictions(
     return predicted
 
 
-def _block(
-    task: tuple[Study, Prediction, list[list[Population]], int], baseline: int, recipe: Recipe
-) -> _Block:
-    study, prediction, references, state = task
-    rows, moved_rows = study.design.rows[study.groups[0]][baseline], study.rows[0][baseline]
+def _block(task: tuple[Study, Sample, Prediction, int], seed: int) -> _Block:
+    study, start, prediction, state = task
+    rows, moved_rows = study.design.rows[study.groups[0]][0], study.rows[0][0]
     is_used = np.isin(rows, moved_rows)
     used = np.flatnonzero(is_used)
-    later, sources = prediction.states[state - baseline - 1], prediction.sources[state - baseline - 1]
+    later, sources = prediction.states[state - 1], prediction.sources[state - 1]
     source_rows = rows.copy()
     source_rows[used] = moved_rows[sources]
 
-    rng = np.random.default_rng([recipe.seed, state - baseline])
-    values = study.units.from_common(later.values, study.cells.totals(moved_rows)[sources], rng)
     # Everything that describes the prediction is taken from the values that the user gets.
-    as_returned = Population(study.units.to_common(values))
+    returned = start.holding(later, sources, np.random.default_rng([seed, state])).as_given()
+    change = returned.population.moments.mean - start.as_given().population.moments.mean
+    values = returned.values
     if not is_used.all():
         values = spread(values, used, len(rows))
         values += spread(study.cells.values(rows[~is_used]), np.flatnonzero(~is_used), len(rows))
@@ -115,9 +112,7 @@ def _block(
         Predicted.DISPLACEMENT: later.coordinates - prediction.baseline.coordinates[sources],
     }
     if prediction.components is not None:
-        obsm[Predicted.PROJECTION] = prediction.components.project(as_returned.values)
-    start = study.baseline(0, baseline).cells
-    pairs = [(course[baseline], course[state]) for course in references]
+        obsm[Predicted.PROJECTION] = prediction.components.project(returned.population.values)
     return _Block(
         study,
         prediction,
@@ -126,18 +121,19 @@ def _block(
         is_used,
         is_unmatched=spread(prediction.unmatched[sources], used, len(rows), fill=False),
         values=values,
+        outside=spread(returned.outside, used, len(rows)),
         obsm={key: spread(points, used, len(rows), fill=np.nan) for key, points in obsm.items()},
-        change=as_returned.moments.mean - start.moments.mean,
-        uncertainty=uncertainty(start, as_returned, pairs, recipe),
+        change=np.where(prediction.is_predicted, change, np.nan),
+        uncertainty=prediction.uncertainty[state - 1],
     )
 
 
-def _obs(adata: AnnData, blocks: Sequence[_Block], baseline: int) -> pd.DataFrame:
+def _obs(adata: AnnData, blocks: Sequence[_Block]) -> pd.DataFrame:
     """The source cells' columns with the new state. Any that it contradicts get the prefix "source_"."""
     table, design = pd.DataFrame(read_table(adata.obs)), blocks[0].study.design
     obs = table.iloc[np.concatenate([block.sources for block in blocks])]
     others = table.drop(columns=[design.group_key, design.condition_key])
-    stale = {name for block in blocks for name in _columns_of_the_state(others, block, baseline)}
+    stale = {name for block in blocks for name in _columns_of_the_state(others, block)}
     obs = obs.rename(columns={name: f"source_{name}" for name in stale if f"source_{name}" not in obs})
 
     sizes = [len(block.sources) for block in blocks]
@@ -152,10 +148,10 @@ def _obs(adata: AnnData, blocks: Sequence[_Block], baseline: int) -> pd.DataFram
     return obs.set_axis(make_index_unique(pd.Index(names, dtype=object)))
 
 
-def _columns_of_the_state(table: pd.DataFrame, block: _Block, baseline: int) -> list[Any]:
+def _columns_of_the_state(table: pd.DataFrame, block: _Block) -> list[Any]:
     """The columns, such as a sample or a dose, whose few labels tell a reference's states apart."""
     course = block.study.rows[1 + int(block.prediction.weights.argmax())]
-    before, after = course[baseline], course[block.state]
+    before, after = course[0], course[block.state]
     names = []
     for name, column in table.iloc[np.r_[before, after]].items():
         codes, labels = pd.factorize(column, use_na_sentinel=False)
@@ -167,13 +163,11 @@ def _columns_of_the_state(table: pd.DataFrame, block: _Block, baseline: int) -> 
     return names
 
 
-def _record(
-    blocks: Sequence[_Block], genes: pd.Index, method: str, recipe: Recipe, baseline: int
-) -> PredictionRecord:
+def _record(blocks: Sequence[_Block], genes: pd.Index, method: str, recipe: Recipe) -> PredictionRecord:
     study, design = blocks[0].study, blocks[0].study.design
     populations = pd.DataFrame([block.labels for block in blocks], columns=["group", "state"], dtype=object)
     populations["depth"] = [block.study.units.depth for block in blocks]
-    targets, first_state = populations["group"].unique(), str(design.order[baseline])
+    targets, first_state = populations["group"].unique(), str(design.order[0])
     record = PredictionRecord(
         format_version=FORMAT_VERSION,
         params=PredictionParams(
@@ -193,12 +187,13 @@ def _record(
         units=write_units(study.units),
         transform="log_normalise" if study.units.kind == "counts" else "none",
         n_genes=len(genes),
+        has_outside=bool(study.cells.outside.any()),
         is_integer=study.cells.expression.is_integer,
         populations=populations.rename(index=str),
         sharpness=np.array([block.prediction.sharpness for block in blocks]),
-        persistence=np.array([block.prediction.persistence[block.state - baseline - 1] for block in blocks]),
+        persistence=np.array([block.prediction.persistence[block.state - 1] for block in blocks]),
         interval_widths=np.array([block.uncertainty.widths for block in blocks]),
-        weights=pd.concat([_weights(block) for block in blocks if block.state == baseline + 1]),
+        weights=_weights(blocks),
         axes=_axes(blocks, genes),
     )
     if study.units.kind == "counts":
@@ -206,12 +201,19 @@ def _record(
     return record
 
 
-def _weights(block: _Block) -> pd.DataFrame:
-    group, state = block.labels
-    references = pd.Index([str(label) for label in block.study.groups[1:]], object, name="reference")
-    perturbation = state if block.study.design.is_screen else ""
-    return pd.DataFrame(
-        {"weight": block.prediction.weights, "group": group, "perturbation": perturbation}, references
+def _weights(blocks: Sequence[_Block]) -> pd.DataFrame:
+    """A row for each reference, target and perturbation. The states of a course are averaged."""
+    tables = defaultdict(list)
+    for block in blocks:
+        group, state = block.labels
+        references = pd.Index([str(label) for label in block.study.groups[1:]], object, name="reference")
+        perturbation = state if block.study.design.is_screen else ""
+        tables[group, perturbation].append(pd.Series(block.prediction.weights, references))
+    return pd.concat(
+        pd.DataFrame(
+            {"weight": pd.concat(states, axis=1).fillna(0).mean(axis=1), "group": group, "perturbation": name}
+        )
+        for (group, name), states in tables.items()
     )
 
 

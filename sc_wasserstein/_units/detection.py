@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 
 from .._limits import sample
-from .levels import SAME_LEVEL, bends, has_blurred_doubles, lowest_levels, was_normalised_with_more_genes
-from .record import Units, row_totals
+from .levels import bends, has_blurred_doubles, lowest_levels, repeats, was_normalised_with_more_genes
+from .record import PANEL_GENES, Units, row_totals
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -139,7 +139,9 @@ def _from_range(cells: sparse.csr_array, recorded_base: float | None) -> Units:
     largest, typical = cells.data.max(), np.median(cells.data)
     is_mostly_zero = cells.nnz < cells.shape[0] * cells.shape[1] / 2
     if largest > LARGEST_LOGARITHM:
-        return Units("counts" if is_mostly_zero else "intensities")
+        # Cytometry has few features, and hardly any zeros.
+        is_sequenced = cells.shape[1] >= PANEL_GENES and cells.nnz < 0.9 * cells.shape[0] * cells.shape[1]
+        return Units("counts" if is_mostly_zero or is_sequenced else "intensities")
     is_wide = largest > max(WIDE_RANGE, WIDE_RATIO * typical)
     if is_mostly_zero and (is_wide or has_blurred_doubles(cells)):
         return Units("counts")
@@ -159,8 +161,7 @@ def _with_depth(units: Units, cells: sparse.csr_array, may_be_subset: bool) -> U
 
     # A cell's smallest value is one molecule, if it repeats. In imputed data it does not, and says nothing.
     (smallest,) = lowest_levels(linear, 1)
-    is_smallest = linear.data <= np.repeat(SAME_LEVEL * smallest, np.diff(linear.indptr))
-    shows_molecules = np.median(np.add.reduceat(is_smallest, linear.indptr[:-1], dtype=int)) > 1
+    shows_molecules = repeats(smallest, linear)
 
     if units.kind != "logarithms" or np.allclose(totals, median_total, rtol=0.01):
         totals_are_depth = True

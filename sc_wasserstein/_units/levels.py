@@ -29,6 +29,18 @@ def lowest_levels(cells: sparse.csr_array, n_levels: int) -> np.ndarray:
     return np.array(levels, dtype=np.float64)
 
 
+def repeats(lowest: np.ndarray, cells: sparse.csr_array) -> bool:
+    """Whether most cells have their `lowest` value more than once, so that it is one molecule."""
+    is_lowest = cells.data <= np.repeat(SAME_LEVEL * lowest, np.diff(cells.indptr))
+    return bool(np.median(np.add.reduceat(is_lowest, cells.indptr[:-1], dtype=int)) > 1)
+
+
+def lower_quartiles(cells: sparse.csr_array) -> np.ndarray:
+    """Of each cell's values that are not zero."""
+    rows = np.split(cells.data, cells.indptr[1:-1])
+    return np.array([np.partition(row, len(row) // 4)[len(row) // 4] for row in rows], dtype=np.float64)
+
+
 def bends(cells: sparse.csr_array) -> np.ndarray:
     """For each cell, the t at which its levels are log(1 + k·molecule) / t, for k = 1, 2 and 3.
 

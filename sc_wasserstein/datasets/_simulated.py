@@ -161,7 +161,8 @@ def simulated_response(
         Sparse Poisson counts, with `.obs["group"]` (`g0`, `g1`, …), `.obs["condition"]` (`ctrl`,
         then `stim`) and `.obs["state"]` (`alpha`, `beta`, `gamma`). `.var["marker_of"]` and
         `.var["responds_in"]` name a state, `all` or `none`. `.varm["log_fold_change"]` is the natural
-        logarithm of the true change in expected counts, genes by states.
+        logarithm of the true change in expected counts, genes by states. A cell's total stays the same, so
+        the genes that do not respond fall a little.
     """
     _require_at_least(1, n_groups=n_groups, n_cells=n_cells)
     _require_at_least(10, n_genes=n_genes)
@@ -180,6 +181,8 @@ def simulated_response(
     stimulated = np.tile(np.repeat([0, 1], n_cells), n_groups)
     offset = rng.normal(0, 0.15, (n_groups, n_genes))
     depth = rng.normal(0, 0.25, (len(state), 1))
+    # A cell is sequenced to its depth whatever it expresses, so induced genes crowd out the others.
+    response -= np.log(np.average(np.exp(response), axis=1, weights=np.exp(baseline)))[:, None]
     log_rates = baseline[state] + offset[group] + depth + stimulated[:, None] * response[state]
 
     var = _numbered("gene", marker_of=pd.Categorical(marker_of), responds_in=pd.Categorical(responds_in))

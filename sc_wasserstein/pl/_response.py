@@ -63,7 +63,7 @@ def response(
     stored = StoredPrediction.read(predicted, group)
     state = stored.state(state)
     table = _responses(predicted, stored.group, state, level, gene_symbols)
-    columns = _choose_genes(stored, genes, gene_symbols, table["change"].to_numpy()[None], n_genes)
+    columns = _choose_genes(stored, genes, gene_symbols, table["change"].fillna(0).to_numpy()[None], n_genes)
     table = table.iloc[columns]
     has_interval = table["low"].notna().all()
     unsure = "includes zero" if has_interval else "too few references for intervals"
@@ -113,7 +113,7 @@ def response_map(
     stored = StoredPrediction.read(predicted, group)
     table = _responses(predicted, None if group is None else stored.group, state, level, gene_symbols)
     populations = table[["group", "state"]].iloc[:: predicted.n_vars]
-    changes = table["change"].to_numpy().reshape(len(populations), -1)
+    changes = table["change"].fillna(0).to_numpy().reshape(len(populations), -1)
     is_sure = _excludes_zero(table).reshape(changes.shape)
     rows = np.argsort(-np.linalg.norm(changes, axis=1), kind="stable")[:N_ROWS]
     if not stored.is_screen and populations["state"].nunique() > 1:

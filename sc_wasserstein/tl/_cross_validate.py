@@ -10,7 +10,8 @@ import pandas as pd
 from .._read.design import Design
 from .._read.study import read_studies
 from .._workers import Workers
-from ..trends.inference.validation import Experiment, hold_out
+from ..trends.inference.validation import hold_out
+from ..trends.inputs.experiment import Experiment
 from ..trends.prediction.recipe import MAX_CELLS, N_STEPS, recipe_for
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from distributed import Client
 
-    from .._read.study import Study
     from .._units import StatedUnits
 
 
@@ -30,6 +30,7 @@ def cross_validate(
     condition_key: str,
     order: Sequence[Any] | None = None,
     control: Any = None,
+    batch_key: str | None = None,
     groups: Sequence[Any] | None = None,
     layer: str | None = None,
     use_rep: str | None = None,
@@ -50,7 +51,7 @@ def cross_validate(
 
     Parameters
     ----------
-    adata, group_key, condition_key, order, control
+    adata, group_key, condition_key, order, control, batch_key
         As for `sw.tl.parallel_trends`.
     groups
         The groups that take part, as targets and as references. By default, all usable ones.
@@ -77,13 +78,13 @@ def cross_validate(
           the prediction also ranks as such, in the right direction.
     """
     recipe, workers = recipe_for(method, n_steps, max_cells, random_state), Workers(n_jobs, client)
-    design = Design.read(adata, group_key, condition_key, order, control)
+    design = Design.read(adata, group_key, condition_key, order, control, batch_key)
     if design.is_screen:
         recipe = replace(recipe, proportions=False)
     options: dict[str, Any] = {"layer": layer, "use_rep": use_rep, "units": units, "transform": transform}
-    (studies,) = read_studies(adata, design, [None], groups, recipe=recipe, **options)
+    (studies,) = read_studies(adata, {None: design.experiments()}, groups, recipe=recipe, **options)
 
-    experiments = [_experiment(study) for study in studies]
+    experiments = [(study.groups, Experiment.of(study.samples, recipe.seed)) for study in studies]
     held_out = list(dict.fromkeys(group for study in studies for group in study.groups))
     folds = list(workers.map(hold_out, held_out, experiments, recipe, label="Holding out"))
     return pd.DataFrame(
@@ -93,8 +94,3 @@ def cross_validate(
         for state, methods in zip(studies[index].design.order[1:], states, strict=True)
         for name, scores in methods.items()
     )
-
-
-def _experiment(study: Study) -> Experiment:
-    baselines = {group: study.baseline(index) for index, group in enumerate(study.groups)}
-    return Experiment(dict(zip(study.groups, study.courses, strict=True)), baselines)

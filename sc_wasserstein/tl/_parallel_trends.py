@@ -5,11 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from .._read.design import Design
 from .._read.study import read_studies
 from .._store.write_prediction import write_predictions
 from .._workers import Workers
-from ..trends.prediction.populations import flatten
+from ..trends.inputs.experiment import Experiment
+from ..trends.inputs.gaps import warn_of_unknown
+from ..trends.prediction.populations import each, flatten
 from ..trends.prediction.predict import Prediction, predict_each
 from ..trends.prediction.recipe import MAX_CELLS, N_STEPS, Recipe, recipe_for
 
@@ -33,6 +37,7 @@ def parallel_trends(
     condition_key: str,
     order: Sequence[Any] | None = None,
     control: Any = None,
+    batch_key: str | None = None,
     reference: Any | Sequence[Any] | None = None,
     layer: str | None = None,
     use_rep: str | None = None,
@@ -66,6 +71,9 @@ def parallel_trends(
     control
         For a screen, in place of `order`: the baseline of which every other label is a perturbation.
         Each perturbation that some reference has is predicted.
+    batch_key
+        The column of `.obs` that names plates or runs. A reference's later cells are then compared only
+        with baseline cells of their own batch.
     reference
         One group or several to learn the change from. By default, every other usable group.
     layer
@@ -77,8 +85,8 @@ def parallel_trends(
         What the values are, if they are not recognised: `"counts"`, `"ln"`, `"log2"`, `"log10"`,
         `"intensities"` or `"measurements"`.
     transform
-        `"auto"` log-normalises counts. Their totals are read as depth, so they must cover the whole
-        transcriptome. `None` uses the values as given.
+        `"auto"` log-normalises counts. A cell's depth is its sum or, for a panel of genes, its
+        `.obs["total_counts"]` or `["nCount_RNA"]`. `None` uses the values as given.
     method
         `"default"` matches cells, weighs references, shrinks each change by its evidence and gives each gene
         a realistic distribution. `"fixed_mix"` does the same, but never follows a change in the mix of cells.
@@ -119,20 +127,24 @@ def parallel_trends(
           `params` and `format_version`.
     """
     recipe, workers = recipe_for(method, n_steps, max_cells, random_state), Workers(n_jobs, client)
-    design = Design.read(adata, group_key, condition_key, order, control)
+    design = Design.read(adata, group_key, condition_key, order, control, batch_key)
     if design.is_screen:
         recipe = replace(recipe, proportions=False)
     targets = design.groups([target] if target is None else target)
     options: dict[str, Any] = {"layer": layer, "use_rep": use_rep, "units": units, "transform": transform}
-    studies = read_studies(adata, design, targets, reference, recipe=recipe, **options)
+    designs = {target: design.for_target(target).experiments(unseen=target) for target in targets}
+    studies = read_studies(adata, designs, reference, recipe=recipe, **options)
 
-    tasks = [(own[0].baseline(0).cells, [study.courses[1:] for study in own]) for own in studies]
+    experiments = each(lambda study: Experiment.of(study.samples, recipe.seed), studies)
+    tasks = [(own[0].baseline(0), [experiment.references() for experiment in own]) for own in experiments]
     if len(tasks) == 1:
         predictions = [predict_each(*tasks[0], recipe, workers)]
     else:
         predictions = list(workers.map(_predict, range(len(tasks)), tasks, recipe, label="Predicting"))
 
-    results = list(zip(flatten(studies), flatten(predictions), strict=True))
+    warn_of_unknown(~np.all([one.is_predicted for one in flatten(predictions)], axis=0))
+    starts = [own[0].samples[0][0] for own in experiments for _ in own]
+    results = list(zip(flatten(studies), starts, flatten(predictions), strict=True))
     return write_predictions(adata, results, method, recipe, Workers(n_jobs))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -16,12 +15,12 @@ from .._store.effects import EffectParams, Independent, write_effect
 from .._store.write_prediction import write_predictions
 from .._workers import Workers
 from ..trends import predict
-from ..trends.inference.contrasts import Contrasts
-from ..trends.inference.effects import Effect, estimate_effects
-from ..trends.inference.mixes import cells_like_the_target
-from ..trends.prediction.populations import Population, each
+from ..trends.inference.effects import Effect, estimate_effect
+from ..trends.inference.gene_effects import q_values
+from ..trends.inputs.experiment import Experiment
+from ..trends.inputs.gaps import warn_of_unknown
+from ..trends.prediction.populations import each
 from ..trends.prediction.recipe import MAX_CELLS, N_STEPS, Recipe, recipe_for
-from ..trends.prediction.weights import ReferenceWeights
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from .._units import StatedUnits
+    from ..trends.inputs.sample import Sample
 
 
 def treatment_effect(
@@ -41,6 +41,7 @@ def treatment_effect(
     order: Sequence[Any] | None = None,
     reference: Any | Sequence[Any] | None = None,
     treated_from: Any = None,
+    batch_key: str | None = None,
     replicate_key: str | None = None,
     level: float = 0.95,
     layer: str | None = None,
@@ -60,7 +61,7 @@ def treatment_effect(
     The estimate assumes that, untreated, the target would have changed in parallel with the
     references. Intervals cover sampling noise and, with several references, how much those differ from
     one another. One reference cannot show that, so a failure of the assumption then reads as an effect.
-    Counts are compared log-normalised, and thinned to the shallowest population that has weight.
+    Cells are compared with cells like them, and at the depth of the shallowest population that has weight.
 
     Parameters
     ----------
@@ -73,6 +74,9 @@ def treatment_effect(
     treated_from
         The first state under treatment; by default the second of `order`. The counterfactual starts
         from the state before it. Earlier states check the assumption, with a warning if it fails.
+    batch_key
+        The column of `.obs` that names plates or runs. Each group's later cells are then compared only
+        with baseline cells of their own batch.
     replicate_key
         The column of `.obs` that names independent samples, such as donors or wells. Whole replicates
         are then left out in turn. With one reference and no replicates, cells count as independent, and
@@ -105,9 +109,8 @@ def treatment_effect(
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
     if pd.api.types.is_list_like(target):
         raise ValueError("An effect is estimated for one target at a time. Pass one label as target.")
-    forecast, workers = recipe_for(method, n_steps, max_cells, random_state), Workers(n_jobs, client)
-    recipe = forecast.unbiased()
-    design = Design.read(adata, group_key, condition_key, order)
+    recipe, workers = recipe_for(method, n_steps, max_cells, random_state).unbiased(), Workers(n_jobs, client)
+    design = Design.read(adata, group_key, condition_key, order, batch_key=batch_key)
     target = design.group(target)
     design = design.for_target(target)
     names = gene_names(adata, gene_symbols)
@@ -115,63 +118,50 @@ def treatment_effect(
     require(treated_from, design.order[1:], "state after the baseline")
     start = design.order.index(treated_from) - 1
     options: dict[str, Any] = {"layer": layer, "use_rep": use_rep, "units": units, "transform": transform}
-    ((study,),) = read_studies(
-        adata, design, [target], reference, recipe=recipe, target_states=len(design.order), **options
-    )
-    if forecast.quantiles:
-        study = _with_the_targets_mix(study, forecast, workers)
-    replicates = None
-    if replicate_key is not None:
-        study, replicates = _with_replicates(adata, study, replicate_key)
+    earlier = design.in_states(range(start + 1)).experiments() if start else []
+    treated = design.in_states(range(start, len(design.order))).experiments()
+    designs = {target: earlier + treated}
+    (studies,) = read_studies(adata, designs, reference, recipe=recipe, is_observed=True, **options)
+    if len(studies) < len(designs[target]):
+        raise ValueError("Some states have no reference in the target's batches. Leave them out of order=.")
+    replicates = None if replicate_key is None else read_labels(adata, replicate_key).cat.codes.to_numpy()
+    if replicates is not None:
+        studies = [_with_replicates(study, replicates, replicate_key) for study in studies]
 
-    before = _estimate(study, slice(0, start + 1), replicates, recipe, level) if start else []
-    after = _estimate(study, slice(start, None), replicates, recipe, level)
-    periods = ["pre"] * len(before) + ["post"] * len(after)
+    experiments = [Experiment.of(study.samples, recipe.seed) for study in studies]
+    tasks = [
+        (
+            _ends(experiment.samples, state),
+            replicates if replicates is None else _ends(each(replicates.take, study.rows), state),
+        )
+        for study, experiment in zip(studies, experiments, strict=True)
+        for state in range(1, len(study.design.order))
+    ]
+    effects = list(workers.map(_estimate, tasks, recipe, level, label="Testing"))
+    periods = ["pre"] * start + ["post"] * (len(effects) - start)
     labels = pd.DataFrame({"state": [str(state) for state in design.order[1:]], "period": periods})
-    genes, populations = _tabulate(before + after, labels, names[study.cells.is_gene])
+    genes, populations = _tabulate(effects, labels, names[studies[0].cells.is_gene])
     _check_pre_trend(genes, populations, level)
+    warn_of_unknown(np.isnan(sum(effect.genes["effect"] for effect in effects)))
 
-    untreated = [course[start:] for course in study.courses[1:]]
-    prediction = predict(study.baseline(0, start).cells, untreated, recipe, workers=workers)
-    result = write_predictions(adata, [(study, prediction)], method, recipe, Workers(n_jobs), baseline=start)
+    results = [
+        (study, one.samples[0][0], predict(one.baseline(0), one.references(), recipe, workers=workers))
+        for study, one in zip(studies[len(earlier) :], experiments[len(earlier) :], strict=True)
+    ]
+    result = write_predictions(adata, results, method, recipe, Workers(n_jobs))
     params = EffectParams(level=level, replicate_key=replicate_key, gene_symbols=gene_symbols)
-    write_effect(result, genes, populations, _independent(len(untreated), replicate_key), params)
+    fewest = min(len(study.groups) - 1 for study in studies)
+    write_effect(result, genes, populations, _independent(fewest, replicate_key), params)
     return result
 
 
-def _with_the_targets_mix(study: Study, recipe: Recipe, workers: Workers) -> Study:
-    target_rows, *reference_rows = study.rows
-    kept = cells_like_the_target(study.baseline(0).cells, study.courses[1:], recipe, workers)
-    rows = [list(map(np.take, course, chosen)) for course, chosen in zip(reference_rows, kept, strict=True)]
-    return replace(study, rows=[target_rows, *rows])
+def _ends(courses: Sequence[Sequence[Any]], state: int) -> list[Any]:
+    """Each group at baseline and in this state."""
+    return [course[end] for course in courses for end in (0, state)]
 
 
-def _estimate(
-    study: Study,
-    span: slice,
-    replicates: list[list[np.ndarray]] | None,
-    recipe: Recipe,
-    level: float,
-) -> list[Effect]:
-    """Weigh the references as a prediction would, and compare the target with them over `span`."""
-    references = [course[span] for course in study.courses[1:]]
-    fitted = ReferenceWeights.fit(study.baseline(0, span.start).cells, references, recipe.weighted)
-    courses = _at_one_depth(study, fitted.weights, span)
-    labels = None if replicates is None else [course[span] for course in replicates]
-    return estimate_effects(courses, Contrasts.of(fitted), labels, level, recipe.seed)
-
-
-def _at_one_depth(study: Study, weights: np.ndarray, span: slice) -> list[list[Population]]:
-    """With enough cells, a test finds any difference in depth: between states, or between groups.
-
-    A reference without weight serves only as a placebo, so it must not cost the others their molecules.
-    """
-    compared = [0, *(1 + np.flatnonzero(weights))]
-    courses = dict(zip(compared, study.at_one_depth(compared, span), strict=True))
-    return [
-        courses[group] if group in courses else study.at_one_depth([group, *compared], span)[0]
-        for group in range(len(study.groups))
-    ]
+def _estimate(task: tuple[list[Sample], list[np.ndarray] | None], recipe: Recipe, level: float) -> Effect:
+    return estimate_effect(*task, recipe, level)
 
 
 def _independent(n_references: int, replicate_key: str | None) -> Independent:
@@ -180,9 +170,9 @@ def _independent(n_references: int, replicate_key: str | None) -> Independent:
     return "cells" if replicate_key is None else "replicates"
 
 
-def _with_replicates(adata: AnnData, study: Study, key: str) -> tuple[Study, list[list[np.ndarray]]]:
-    """The study without the references that cannot be resampled, and the replicate of each cell."""
-    labels, single = read_labels(adata, key).cat.codes.to_numpy(), {}
+def _with_replicates(study: Study, labels: np.ndarray, key: str | None) -> Study:
+    """The study without the references that cannot be resampled. `labels` has each cell's replicate."""
+    single = {}
     for group, course in zip(study.groups, each(labels.take, study.rows), strict=True):
         for state, codes in zip(study.design.order, course, strict=True):
             where = f"of {group!r} in {state!r}"
@@ -195,19 +185,16 @@ def _with_replicates(adata: AnnData, study: Study, key: str) -> tuple[Study, lis
         raise ValueError(f"{fault} Choose other groups, or leave replicate_key out to resample cells.")
     if single:
         warn(f"{fault} These references are left out.")
-    study = study.without(list(single))
-    return study, each(labels.take, study.rows)
+    return study.without(list(single))
 
 
 def _tabulate(
     effects: list[Effect], labels: pd.DataFrame, names: pd.Index
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The tables of genes and of populations. `labels` has a row for each of `effects`."""
-    from scipy.stats import false_discovery_control
-
     tables = [pd.DataFrame({"gene": names.to_numpy(), **effect.genes}) for effect in effects]
     genes = pd.concat(tables, keys=labels.index).droplevel(1)
-    genes["q_value"] = np.concatenate([false_discovery_control(table["p_value"]) for table in tables])
+    genes["q_value"] = np.concatenate([q_values(table["p_value"].to_numpy()) for table in tables])
     populations = pd.DataFrame([effect.population for effect in effects])
     return labels.join(genes).reset_index(drop=True), labels.join(populations)
 

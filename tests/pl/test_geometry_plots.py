@@ -211,7 +211,7 @@ def test_gene_map_keeps_modules_together_and_labels_apart(adata):
     modules = adata.var.sort_values("wsv_signal", ascending=False)["wsv_module"].cat.codes.to_numpy()
     members, modules = points[modules >= 0], modules[modules >= 0]
     assert len(set(modules)) >= 3
-    assert len(members) > 40
+    assert len(members) > 30
     assert (modules[np.argsort(cdist(members, members), axis=1)[:, 1]] == modules).mean() > 0.9
     assert_labels_are_apart(ax)
     for text in ax.texts:

@@ -226,7 +226,7 @@ def test_cells_without_coordinates_stay_as_they_are(counts):
 def test_duplicate_cells_genes_and_names_work(counts):
     adata = AnnData(dense(counts)[np.arange(240) // 40 * 40][:, [0, 0, 1, 2, 2]] + 1, obs=counts.obs)
     adata.var_names, adata.obs_names = ["a", "a", "b", "c", "c"], ["cell"] * 240
-    predicted = run(adata)
+    predicted = run(adata, units="counts")
     assert np.isfinite(predicted.X).all()
     assert predicted.X.all()
     assert list(predicted.var_names) == list(adata.var_names)

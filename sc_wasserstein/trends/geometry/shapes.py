@@ -20,6 +20,8 @@ WIDEST_AXES = 2
 #: The best cut explains 2/π of a Gaussian's variance, and 3/4 of a uniform distribution's.
 CLUSTERED = 0.72
 CUT_AXES = 5
+#: The variance that clusters are expected to add to a score of shape, in units of its noise.
+SHAPE_PRIOR = 10
 
 
 def is_translate(first: np.ndarray, second: np.ndarray) -> bool:
@@ -36,6 +38,26 @@ def is_affine_image(first: np.ndarray, second: np.ndarray) -> bool:
         _are_alike(start + Gaussian.fit(start).log(Gaussian.fit(end))(start), end)
         for start, end in ((first, second), (second, first))
     )
+
+
+def chance_of_clusters(clouds: Sequence[np.ndarray]) -> float:
+    """The posterior probability that the clouds are more than one Gaussian each.
+
+    A Gaussian that is reweighted looks like one that is moved, so it has no mix to tell. The evidence is the
+    skewness and kurtosis along each cloud's widest axes, in standard errors.
+    """
+    scores = []
+    for points in clouds:
+        n, offsets = len(points), points - points.mean(axis=0)
+        shadows = offsets @ np.linalg.eigh(offsets.T @ offsets)[1][:, -CUT_AXES:]
+        shadows = shadows[:, shadows.std(axis=0) > 1e-6 * shadows.std()]
+        shadows /= shadows.std(axis=0)
+        scores += [
+            *np.mean(shadows**3, axis=0) * np.sqrt(n / 6),
+            *(np.mean(shadows**4, axis=0) - 3) * np.sqrt(n / 24),
+        ]
+    log_odds = np.sum(np.square(scores) * SHAPE_PRIOR / (1 + SHAPE_PRIOR) - np.log1p(SHAPE_PRIOR)) / 2
+    return float(special.expit(log_odds))
 
 
 def has_clusters(points: np.ndarray) -> bool:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..prediction.populations import flatten
-from .gene_effects import gene_effects
+import numpy as np
+
+from ..._blas import one_blas_thread
+from ..inputs.depth import Thinning, thinnings
+from ..prediction.populations import measured_in
+from ..prediction.weights import ReferenceWeights
+from .contrasts import Contrasts
+from .gene_effects import COLUMNS, gene_effects
 from .jackknife import Jackknife
+from .mixes import Mixes, WeightedCells
 from .population_effects import population_effect
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
-    import numpy as np
-
+    from ..inputs.sample import Sample
     from ..prediction.populations import Population
-    from .contrasts import Contrasts
+    from ..prediction.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -27,23 +33,71 @@ class Effect:
     population: dict[str, float]
 
 
-def estimate_effects(
-    courses: Sequence[Sequence[Population]],
-    contrasts: Contrasts,
-    replicates: Sequence[Sequence[np.ndarray]] | None,
-    level: float,
-    seed: int,
-) -> list[Effect]:
-    """Compare each of the target's later states with what its baseline and the references predict.
+def estimate_effect(
+    samples: Sequence[Sample], replicates: Sequence[np.ndarray] | None, recipe: Recipe, level: float
+) -> Effect:
+    """Compare the target's change with its references'.
 
-    `courses` holds the target's states and then each reference's, and `replicates` labels their cells.
+    `samples` are the target before and after, then each reference before and after. `replicates` labels
+    their cells.
     """
-    jackknife = None if replicates is None else Jackknife.of_replicates(flatten(replicates))
-    n_states, effects = len(courses[0]), []
-    for state in range(1, n_states):
-        ends = [group * n_states + end for group in range(len(courses)) for end in (0, state)]
-        cells = [flatten(courses)[index] for index in ends]
-        units = jackknife and replace(jackknife, units=[jackknife.units[index] for index in ends])
-        population = population_effect(cells, contrasts, units, level, seed)
-        effects.append(Effect(gene_effects(cells, contrasts, units, level), population))
-    return effects
+    with one_blas_thread():
+        mixes = Mixes.of([sample.population for sample in samples], recipe.seed)
+        as_sequenced = [
+            WeightedCells.of(sample.population, masses)
+            for sample, masses in zip(samples, mixes.like_with_like, strict=True)
+        ]
+        contrasts = _contrasts(as_sequenced, recipe)
+        populations = _at_one_depth(samples, mixes.like_with_like, contrasts, recipe.seed)
+        jackknife = None if replicates is None else Jackknife.of_replicates(replicates)
+
+        by_state = list(map(WeightedCells.of, populations, mixes.like_with_like))
+        by_baseline = list(map(WeightedCells.of, populations, mixes.from_baseline))
+        genes = {name: np.full(samples[0].values.shape[1], np.nan) for name in COLUMNS}
+        for is_chosen, used in _measured_alike(populations):
+            cells = [by_state[index].in_genes(is_chosen) for index in used]
+            own = (
+                contrasts
+                if len(used) == len(samples)
+                else _contrasts([as_sequenced[i] for i in used], recipe)
+            )
+            for name, column in gene_effects(cells, own, jackknife and jackknife[used], level).items():
+                genes[name][is_chosen] = column
+        return Effect(genes, population_effect(by_baseline, contrasts, jackknife, level, recipe.seed))
+
+
+def _contrasts(populations: Sequence[Population], recipe: Recipe) -> Contrasts:
+    """With the references weighed as a prediction would weigh them."""
+    is_shared = measured_in(populations)
+    target, _, *others = (cells.in_genes(is_shared) for cells in populations)
+    references = list(zip(others[::2], others[1::2], strict=True))
+    return Contrasts.of(ReferenceWeights.fit(target, references, recipe.weighted))
+
+
+def _measured_alike(populations: Sequence[Population]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Sets of genes, each with the populations of the target and of the references that measured them."""
+    by_group = np.array([measured_in(populations[i : i + 2]) for i in range(0, len(populations), 2)])
+    patterns, pattern_of_gene = np.unique(by_group, axis=1, return_inverse=True)
+    for number, has_measured in enumerate(patterns.T):
+        if has_measured[0] and has_measured[1:].any():
+            yield pattern_of_gene.ravel() == number, np.flatnonzero(has_measured.repeat(2))
+
+
+def _at_one_depth(
+    samples: Sequence[Sample], masses: Sequence[np.ndarray], contrasts: Contrasts, seed: int
+) -> list[Population]:
+    """With enough cells, a test finds any difference in depth: between states, or between groups.
+
+    A reference without weight serves only as a placebo, so it must not cost the others their molecules.
+    """
+
+    def equalised(chosen: Sequence[int]) -> dict[int, Thinning]:
+        found = thinnings([samples[index] for index in chosen], [masses[index] for index in chosen])
+        return dict(zip(chosen, found, strict=True))
+
+    compared = np.flatnonzero(contrasts.effect).tolist()
+    ways = equalised(compared)
+    for before in range(0, len(samples), 2):
+        if before not in ways:
+            ways = equalised([before, before + 1, *compared]) | ways
+    return [ways[index](sample, seed).population for index, sample in enumerate(samples)]

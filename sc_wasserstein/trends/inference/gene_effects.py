@@ -16,16 +16,17 @@ from .jackknife import JackknifedMean
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ..prediction.populations import Population
     from .contrasts import Contrasts
     from .jackknife import Jackknife
+    from .mixes import WeightedCells
 
 #: Values are float32, so an error below this share of them is rounding.
 ROUNDING = 1e-6
+COLUMNS = ("observed", "counterfactual", "effect", "low", "high", "p_value")
 
 
 def gene_effects(
-    populations: Sequence[Population], contrasts: Contrasts, replicates: Jackknife | None, level: float
+    populations: Sequence[WeightedCells], contrasts: Contrasts, replicates: Jackknife | None, level: float
 ) -> dict[str, np.ndarray]:
     """Columns of results, with an entry for each gene. Without `replicates`, cells are independent."""
     moments = Moments.stack([cells.moments for cells in populations])
@@ -56,14 +57,16 @@ def gene_effects(
     low[seen] -= test.largest_error(seen, 1, level)
     high[seen] += test.largest_error(seen, -1, level)
     p_value[seen] = test.p_value(effect[seen], seen)
-    return {
-        "observed": observed,
-        "counterfactual": observed - effect,
-        "effect": effect,
-        "low": low,
-        "high": high,
-        "p_value": p_value,
-    }
+    return dict(zip(COLUMNS, (observed, observed - effect, effect, low, high, p_value), strict=True))
+
+
+def q_values(p_values: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's, among the p-values that are not NaN."""
+    from scipy.stats import false_discovery_control
+
+    is_tested, adjusted = ~np.isnan(p_values), p_values.copy()
+    adjusted[is_tested] = false_discovery_control(p_values[is_tested])
+    return adjusted
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,7 @@ class _ScoreTest:
 
 
 def _variance_growth(
-    populations: Sequence[Population], coefficients: np.ndarray
+    populations: Sequence[WeightedCells], coefficients: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """How fast the variance of a contrast can grow as its estimate is too high, and too low.
 
@@ -116,18 +119,16 @@ def _variance_growth(
     """
     used = np.flatnonzero(coefficients).tolist()
     squares, cubes = np.sum([_sums_of_deviations(populations[index]) for index in used], axis=0)
-    slope = np.divide(cubes, squares, out=np.zeros_like(cubes), where=squares > 0)
-    growth = np.outer([coefficients[index] / len(populations[index]) for index in used], slope)
+    slope = np.divide(cubes, squares, out=np.zeros_like(cubes), where=squares > 1e-9)
+    growth = np.outer([coefficients[index] / populations[index].moments.size for index in used], slope)
     return -growth.min(axis=0), growth.max(axis=0)
 
 
-def _sums_of_deviations(cells: Population) -> np.ndarray:
+def _sums_of_deviations(cells: WeightedCells) -> np.ndarray:
     """For each gene, the sum of the squared deviations from its mean, and that of the cubed ones."""
-    values, moments = cells.values, cells.moments
-    deviations = values.data - moments.mean[values.indices]
-    of_detected = np.bincount(values.indices, deviations * deviations * deviations, values.shape[1])
-    of_zeros = -len(cells) * (1 - moments.detection) * moments.mean**3
-    return np.array([len(cells) * moments.variance, of_detected + of_zeros])
+    values, mean = cells.values.astype(np.float64), cells.moments.mean
+    squares, cubes = (cells.masses @ values.power(power) for power in (2, 3))
+    return cells.moments.size * np.array([squares - mean**2, cubes - 3 * mean * squares + 2 * mean**3])
 
 
 def _by_cell(rows: np.ndarray, moments: Moments) -> tuple[np.ndarray, np.ndarray]:
@@ -137,11 +138,11 @@ def _by_cell(rows: np.ndarray, moments: Moments) -> tuple[np.ndarray, np.ndarray
 
 
 def _by_replicate(
-    rows: np.ndarray, populations: Sequence[Population], replicates: Jackknife
+    rows: np.ndarray, populations: Sequence[WeightedCells], replicates: Jackknife
 ) -> tuple[np.ndarray, np.ndarray]:
     """The jackknife's variance for each row of coefficients, and the degrees of freedom of the first."""
     means = [
-        JackknifedMean.of(cells.values, units)
+        JackknifedMean.of(cells.values, cells.masses, units)
         for cells, units in zip(populations, replicates.units, strict=True)
     ]
     variances = [np.square(replicates.deviations_of_sum(row, means)).sum(axis=0) for row in rows]

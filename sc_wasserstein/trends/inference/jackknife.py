@@ -24,14 +24,15 @@ class JackknifedMean:
     shifts: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray | sparse.csr_array, unit_of_cell: np.ndarray) -> JackknifedMean:
-        n_cells = len(unit_of_cell)
-        units, rows, sizes = np.unique(unit_of_cell, return_inverse=True, return_counts=True)
-        members = sparse.csr_array((np.ones(n_cells), (rows, np.arange(n_cells))))
-        sums = members @ values
+    def of(
+        cls, values: np.ndarray | sparse.csr_array, masses: np.ndarray, unit_of_cell: np.ndarray
+    ) -> JackknifedMean:
+        units, rows = np.unique(unit_of_cell, return_inverse=True)
+        members = sparse.csr_array((masses, (rows, np.arange(len(masses)))))
+        sums, shares = members @ values, members.sum(axis=1)
         sums = sums.toarray() if sparse.issparse(sums) else sums
-        mean = sums.sum(axis=0) / n_cells
-        return cls(mean, units, (np.outer(sizes, mean) - sums) / (n_cells - sizes)[:, None])
+        mean = sums.sum(axis=0)
+        return cls(mean, units, (np.outer(shares, mean) - sums) / (1 - shares)[:, None])
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,9 @@ class Jackknife:
         dealt[np.lexsort([*present, strata])] = np.arange(len(names)) % MAX_UNITS
         kept, unit = np.unique(strata * MAX_UNITS + dealt, return_inverse=True)
         return cls([unit[np.searchsorted(names, labels)] for labels in replicates], kept // MAX_UNITS)
+
+    def __getitem__(self, populations: np.ndarray) -> Jackknife:
+        return Jackknife.of_replicates([self.units[index] for index in populations])
 
     def deviations(self, estimates: np.ndarray) -> np.ndarray:
         """From one row of estimates per unit left out, rows whose squares sum to the variance."""

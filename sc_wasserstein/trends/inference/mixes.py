@@ -1,55 +1,85 @@
-"""Give each reference the target's mix of cells, so that a difference in the mix is not read as an effect."""
+"""Weigh each reference's cells like the target's, so that a difference in mix is not read as an effect."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._blas import one_blas_thread
-from ..prediction.matching.matcher import Matcher
-from ..prediction.populations import coordinates_of, flatten
+from ..geometry.shapes import chance_of_clusters
+from ..prediction.matching.subpopulations import Subpopulations, follow_clusters, matching_axes
+from ..prediction.moments import Moments
+from ..prediction.populations import Population, coordinates_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ..._workers import Workers
-    from ..prediction.populations import Population
-    from ..prediction.recipe import Recipe
 
-#: A reference has another mix if weighting it like the target leaves under this share of its effective size.
-SAME_MIX = 0.5
-#: Fewer cells than this can neither show their mix nor spare any.
-FEWEST_CELLS = 50
+@dataclass(frozen=True, eq=False)
+class WeightedCells(Population):
+    """A population whose cells count by their `masses`, which sum to one."""
 
+    masses: np.ndarray = field(kw_only=True)
 
-def cells_like_the_target(
-    target: Population, references: Sequence[Sequence[Population]], recipe: Recipe, workers: Workers
-) -> list[list[np.ndarray]]:
-    """For each reference and state, the positions of the cells to keep; all, if its mix is the target's.
+    @classmethod
+    def of(cls, cells: Population, masses: np.ndarray) -> WeightedCells:
+        return cls(cells.values, cells.coordinates, cells.measured, masses=masses)
 
-    Cells are left out at random rather than weighted, so that those that stay count as any sample's do.
-    """
-    with one_blas_thread():
-        coordinates, _ = coordinates_of([target, *flatten(references)], recipe.seed)
-        matcher = Matcher(target, [course[0] for course in references], coordinates, recipe)
-        members, matches = matcher.match(references, workers)
-    shares = np.array([len(cells) for cells in members]) / len(target)
-
-    kept = []
-    for course in matches:
-        masses = [shares @ match.weights for match in course]
-        effective_size = 1 / (masses[0] @ masses[0])
-        is_large = min(len(target), *map(len, masses)) >= FEWEST_CELLS
-        if is_large and effective_size < SAME_MIX * len(masses[0]):
-            rng = np.random.default_rng(recipe.seed)
-            kept.append([_draw(mass, rng) for mass in masses])
-        else:
-            kept.append([np.arange(len(mass)) for mass in masses])
-    return kept
+    @cached_property
+    def moments(self) -> Moments:
+        """With the variance that gives the noise of the mean, in which heavy cells count twice over."""
+        squares = self.masses**2 / (self.masses @ self.masses)
+        once, twice = (Moments.of(self.values, mass[None])[0] for mass in (self.masses, squares))
+        return Moments(once.mean, twice.variance + (twice.mean - once.mean) ** 2, once.detection, once.size)
 
 
-def _draw(masses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Keep each cell with a chance in proportion to its mass, and surely if it has the typical mass."""
-    typical = np.quantile(masses, 0.5, weights=masses, method="inverted_cdf")
-    return np.flatnonzero(rng.random(len(masses)) * typical < masses)
+@dataclass(frozen=True)
+class Mixes:
+    """A mass for each cell of the target before and after, then of each reference before and after."""
+
+    #: Each reference has the target's mix in each state.
+    like_with_like: list[np.ndarray]
+    #: Each has the target's mix at baseline, and changes it as it did.
+    from_baseline: list[np.ndarray]
+
+    @classmethod
+    def of(cls, populations: Sequence[Population], seed: int) -> Mixes:
+        coordinates, _ = coordinates_of(populations, seed)
+        baselines = [coordinates[cells] for cells in populations[::2]]
+        axes, has_clusters = matching_axes(baselines), chance_of_clusters(baselines)
+        start, end, *clouds = (coordinates[cells] @ axes for cells in populations)
+        parts = Subpopulations.fit(start, clouds[::2])
+        labels = parts.labels
+        own = [labels, follow_clusters(start, labels, end)[0]]
+        shares = [np.bincount(state, minlength=len(parts.members)) / len(state) for state in own]
+
+        like_with_like = [np.full(len(state), 1 / len(state)) for state in own]
+        from_baseline = list(like_with_like)
+        for before, after in zip(clouds[::2], clouds[1::2], strict=True):
+            clusters = parts.cluster(before)
+            states = [clusters, follow_clusters(before, clusters, after)[0]]
+            likeness = parts.match(before, None, seed) @ np.eye(clusters.max() + 1)[clusters]
+            ratios = [
+                1 + has_clusters * (_ratios(share @ likeness, len(cells), state) - 1)
+                for share, cells, state in zip(shares, own, states, strict=True)
+            ]
+            like_with_like += [_masses(ratio[state]) for ratio, state in zip(ratios, states, strict=True)]
+            from_baseline += [_masses(ratios[0][state]) for state in states]
+        return cls(like_with_like, from_baseline)
+
+
+def _ratios(wanted: np.ndarray, n_wanted: int, clusters: np.ndarray) -> np.ndarray:
+    """Each cluster's `wanted` share over its own, as far as sampling does not explain the difference."""
+    own = np.bincount(clusters, minlength=len(wanted)) / len(clusters)
+    pooled = np.average([wanted, own], axis=0, weights=[n_wanted, len(clusters)])
+    statistic = np.sum((wanted - own) ** 2 / (pooled + 1e-30)) / (1 / n_wanted + 1 / len(clusters))
+    by_chance = len(wanted) - 1 + 1e-30
+    real = 1 - by_chance / max(statistic, by_chance)
+    return 1 + real * (wanted - own) / np.maximum(own, 1 / len(clusters))
+
+
+def _masses(weights: np.ndarray) -> np.ndarray:
+    weights = np.maximum(weights, 1e-3)
+    return weights / weights.sum()

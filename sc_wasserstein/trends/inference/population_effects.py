@@ -15,7 +15,7 @@ from scipy import sparse, special
 
 from ..geometry.gaussian import Gaussian
 from ..geometry.shapes import leading_axes
-from ..prediction.populations import N_COMPONENTS, Components, Population
+from ..prediction.populations import N_COMPONENTS, Components, Population, measured_in
 from .jackknife import Jackknife, JackknifedMean
 from .squared_length import SquaredLength
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from .contrasts import Contrasts
+    from .mixes import WeightedCells
 
 N_LINES = 128
 #: A quantile function is averaged over this many equal shares of the cells.
@@ -31,7 +32,7 @@ CELLS_PER_DIMENSION = 8
 
 
 def population_effect(
-    populations: Sequence[Population],
+    populations: Sequence[WeightedCells],
     contrasts: Contrasts,
     replicates: Jackknife | None,
     level: float,
@@ -46,9 +47,10 @@ def population_effect(
     lines = np.random.default_rng(seed).standard_normal((clouds[0].shape[1], N_LINES))
     lines /= np.linalg.norm(lines, axis=0)
 
-    measured = _Departure.along(lines, clouds, contrasts, jackknife)
+    masses = [cells.masses for cells in populations]
+    measured = _Departure.along(lines, clouds, masses, contrasts, jackknife)
     # The widest directions would drown an effect on the others, so Simes's rule adds a test of all alike.
-    whitened = _Departure.along(_whitening(clouds) @ lines, clouds, contrasts, jackknife)
+    whitened = _Departure.along(_whitening(clouds) @ lines, clouds, masses, contrasts, jackknife)
     smaller, larger = sorted([measured.p_value(), whitened.p_value()])
 
     # A vector's length is this many times the mean length of its shadow on a random line.
@@ -69,11 +71,16 @@ class _Departure:
 
     @classmethod
     def along(
-        cls, lines: np.ndarray, clouds: Sequence[np.ndarray], contrasts: Contrasts, jackknife: Jackknife
+        cls,
+        lines: np.ndarray,
+        clouds: Sequence[np.ndarray],
+        masses: Sequence[np.ndarray],
+        contrasts: Contrasts,
+        jackknife: Jackknife,
     ) -> _Departure:
         quantiles = [
-            JackknifedMean.of(_quantile_terms((cloud @ lines).astype(np.float32)), units)
-            for cloud, units in zip(clouds, jackknife.units, strict=True)
+            JackknifedMean.of(_quantile_terms((cloud @ lines).astype(np.float32), mass), mass, units)
+            for cloud, mass, units in zip(clouds, masses, jackknife.units, strict=True)
         ]
         values = np.array([quantile.value for quantile in quantiles])
         sampled = jackknife.deviations_of_sum(contrasts.effect, quantiles)
@@ -108,14 +115,14 @@ class _Departure:
         return 2 * mean_distance(observed, counterfactual) - within
 
 
-def _quantile_terms(shadows: np.ndarray) -> np.ndarray:
+def _quantile_terms(shadows: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """A row for each cell, whose mean is each line's quantile function, averaged over each share.
 
     From the level p up, where the quantile is q, that function's integral is the mean of
     (1 − p) q + (x − q)₊. An error in q changes it only to second order, so q can stay fixed in resampling.
     """
     levels = np.arange(N_SHARES, dtype=np.float32)[:, None] / N_SHARES
-    edges = np.sort(shadows, axis=0)[np.arange(N_SHARES) * len(shadows) // N_SHARES]
+    edges = np.quantile(shadows, levels[:, 0], axis=0, weights=masses, method="inverted_cdf")
     terms = np.maximum(shadows[:, None] - edges, 0)
     terms += (1 - levels) * edges
     terms[:, :-1] -= terms[:, 1:]
@@ -138,7 +145,8 @@ def _leading_coordinates(populations: Sequence[Population], seed: int) -> list[n
     clouds = [cells.coordinates for cells in populations]
     if clouds[0] is None:
         # Cells spread more widely on axes that were fitted to them, so each has the same chance to be.
-        pooled = Population(sparse.vstack([cells.values for cells in populations]))
+        values = sparse.vstack([cells.values for cells in populations])
+        pooled = Population(values, measured=measured_in(populations))
         components = Components.fit([pooled], seed)
         clouds = [components.project(cells.values) for cells in populations]
     n_axes = np.clip(sum(map(len, clouds)) // CELLS_PER_DIMENSION, 2, N_COMPONENTS)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,14 +13,14 @@ from scipy.spatial.distance import cdist, pdist
 from ..._limits import sample
 from ..._workers import Workers, spans
 from ..geometry.geodesics import geodesic
-from ..prediction.populations import Population, flatten, is_signed
+from ..prediction.populations import Population, flatten, is_signed, measured_in
 from ..prediction.predict import Prediction, predict_each
 from ..prediction.recipe import MAX_CELLS, Recipe
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ..prediction.depth import Baseline
+    from ..inputs.experiment import Experiment
 
 SCORED_GENES = 100
 #: A fold learns from this many references, the nearest, so that its cost does not grow with the groups.
@@ -68,51 +69,71 @@ def score(
     }
 
 
-@dataclass(frozen=True)
-class Experiment:
-    """Groups that were seen in the same states, by their labels."""
-
-    courses: dict[Any, list[Population]]
-    baselines: dict[Any, Baseline]
-
-
 def hold_out(
-    group: Any, experiments: Sequence[Experiment], recipe: Recipe
+    group: Any, experiments: Sequence[tuple[list[Any], Experiment]], recipe: Recipe
 ) -> dict[int, list[dict[str, Scores]]]:
-    """Predict one group from the others, and give its scores by experiment, later state and method."""
-    own = {index: one for index, one in enumerate(experiments) if group in one.courses}
-    references = [[course for other, course in one.courses.items() if other != group] for one in own.values()]
-    start = next(iter(own.values())).baselines[group].cells
+    """Predict one group from the others, and give its scores by experiment, later state and method.
+
+    Each experiment comes with the labels of its groups.
+    """
     recipe = replace(recipe, max_references=min(recipe.max_references, FOLD_REFERENCES))
-    predictions = predict_each(start, references, recipe, Workers(n_jobs=1))  # the folds run in parallel
-    return {
-        index: _score_states(prediction, one.baselines[group], one.courses[group], others, recipe.seed)
-        for (index, one), others, prediction in zip(own.items(), references, predictions, strict=True)
-    }
+    by_baseline = defaultdict(list)
+    for index, (labels, experiment) in enumerate(experiments):
+        if group in labels:
+            by_baseline[experiment.baseline(labels.index(group))].append(
+                (index, experiment, labels.index(group))
+            )
+
+    scores = {}
+    for baseline, folds in by_baseline.items():
+        references = [experiment.references(but=own) for _, experiment, own in folds]
+        predictions = predict_each(baseline, references, recipe, Workers(n_jobs=1))  # folds run in parallel
+        for (index, experiment, own), prediction in zip(folds, predictions, strict=True):
+            scores[index] = _score_states(prediction, experiment, own)
+    return dict(sorted(scores.items()))
 
 
-def _score_states(
-    prediction: Prediction,
-    start: Baseline,
-    truth: Sequence[Population],
-    references: Sequence[Sequence[Population]],
-    seed: int,
-) -> list[dict[str, Scores]]:
-    signed, every_cell = is_signed([start.cells, *flatten(references)]), np.arange(len(start.cells))
+def _score_states(prediction: Prediction, experiment: Experiment, group: int) -> list[dict[str, Scores]]:
+    start, truth, references = (
+        experiment.samples[group][0],
+        experiment.course(group),
+        experiment.references(group),
+    )
+    signed, every_cell = is_signed([start.population, *flatten(references)]), np.arange(len(start))
+    thin, rng = experiment.thinnings[group][0], np.random.default_rng(experiment.seed)
+
+    def as_compared(cells: Population, sources: np.ndarray = every_cell) -> Population:
+        """At the depth at which the group's states are compared."""
+        return (
+            cells if thin.kept == 1 else thin(start.holding(cells, sources, rng), experiment.seed).population
+        )
+
     rows = []
-    for state, (predicted, sources) in enumerate(
-        zip(prediction.states, prediction.sources, strict=True), start=1
-    ):
-        changes = np.array([course[state].moments.mean - course[0].moments.mean for course in references])
-        guesses = {"parallel trends": start.thinned(predicted, sources, seed)}
-        for name, change in {
-            "weighted shift": prediction.weights @ changes,
-            "mean shift": changes.mean(axis=0),
-        }.items():
-            guesses[name] = start.thinned(_shifted(start.cells, change, signed), every_cell, seed)
+    for state, (predicted, sources) in enumerate(zip(prediction.states, prediction.sources, strict=True), 1):
+        guesses = {"parallel trends": as_compared(predicted, sources)}
+        for name, weights in (
+            ("weighted shift", prediction.weights),
+            ("mean shift", np.ones(len(references))),
+        ):
+            change = _mean_change(references, state, weights)
+            guesses[name] = as_compared(_shifted(start.population, change, signed))
         guesses["no change"] = truth[0]
-        rows.append({name: score(guess, truth[0], truth[state], seed) for name, guess in guesses.items()})
+        is_scored = prediction.is_predicted & measured_in([truth[state]])
+        before, after = truth[0].in_genes(is_scored), truth[state].in_genes(is_scored)
+        rows.append(
+            {
+                name: score(guess.in_genes(is_scored), before, after, experiment.seed)
+                for name, guess in guesses.items()
+            }
+        )
     return rows
+
+
+def _mean_change(references: Sequence[Sequence[Population]], state: int, weights: np.ndarray) -> np.ndarray:
+    """Each gene's, among the references that measured it."""
+    changes = np.array([course[state].moments.mean - course[0].moments.mean for course in references])
+    say = (weights[:, None] + 1e-12) * [measured_in(course) for course in references]
+    return np.sum(say * changes, axis=0) / say.sum(axis=0).clip(1e-30)
 
 
 def _shifted(cells: Population, change: np.ndarray, signed: bool) -> Population:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numba import njit
@@ -35,10 +35,13 @@ class Population:
         Cells by genes, dense or sparse: log-normalised expression, or any measurements.
     coordinates
         Cells by dimensions, to match the cells in. By default, principal components of the values.
+    measured
+        For each gene, whether these cells measured it. By default, all were.
     """
 
     values: Any
     coordinates: Any = None
+    measured: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", sparse.csr_array(self.values, dtype=np.float32))
@@ -49,7 +52,12 @@ class Population:
         return self.values.shape[0]
 
     def __getitem__(self, rows: np.ndarray) -> Population:
-        return Population(self.values[rows], None if self.coordinates is None else self.coordinates[rows])
+        coordinates = None if self.coordinates is None else self.coordinates[rows]
+        return Population(self.values[rows], coordinates, self.measured)
+
+    def in_genes(self, is_kept: np.ndarray) -> Self:
+        """The same cells with only some of their genes, which they must have measured."""
+        return self if is_kept.all() else replace(self, values=self.values[:, is_kept], measured=None)
 
     @cached_property
     def moments(self) -> Moments:
@@ -79,12 +87,13 @@ class Components:
 
     @classmethod
     def fit(cls, populations: Sequence[Population], seed: int) -> Components:
-        """Fit on the most variable genes, in a sample that gives small populations their say."""
+        """Fit on the most variable genes that all measured, in a sample that gives each population a say."""
         size = max(PCA_CELLS // len(populations), 2)
         samples = [cells.values[sample(len(cells), size, seed)] for cells in populations]
         pooled = Population(sparse.vstack(samples))
         centre = pooled.mean()
-        genes = np.sort(np.argsort(-pooled.variance(), kind="stable")[:PCA_GENES])
+        shared = np.flatnonzero(measured_in(populations))
+        genes = np.sort(shared[np.argsort(-pooled.variance()[shared], kind="stable")[:PCA_GENES]])
         centred = dense_block(pooled.values, np.arange(len(pooled)), genes)
         centred -= centre[genes]
         _, axes = leading_components(centred, N_COMPONENTS)
@@ -127,6 +136,12 @@ def flatten(courses: Sequence[Sequence[Any]]) -> list[Any]:
 def each(function: Callable[[Any], Any], courses: Sequence[Sequence[Any]]) -> list[list[Any]]:
     """Apply `function` to every state of every group."""
     return [[function(state) for state in course] for course in courses]
+
+
+def measured_in(populations: Sequence[Population]) -> np.ndarray:
+    """For each gene, whether all of these populations measured it."""
+    masks = [cells.measured for cells in populations if cells.measured is not None]
+    return np.logical_and.reduce([np.ones(populations[0].values.shape[1], dtype=bool), *masks])
 
 
 def is_signed(populations: Sequence[Population]) -> bool:

@@ -9,17 +9,21 @@ import numpy as np
 
 from ..._blas import one_blas_thread
 from ..._workers import Workers
+from ..inference.intervals import Uncertainty, uncertainty
+from ..inputs.gaps import filled
 from .genes.carried import carry_genes
 from .genes.rebuilt import fit_responses, rebuild_genes
 from .matching.matcher import Matcher
 from .matching.moving import move
 from .matching.target import MatchedTarget
-from .populations import Components, Population, coordinates_of, flatten, is_signed
+from .populations import Components, Population, coordinates_of, flatten, is_signed, measured_in
 from .recipe import Recipe
 from .weights import ReferenceWeights, nearest_references
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
+
+    from scipy import sparse
 
     References = Sequence[Sequence[Population]]
 
@@ -43,6 +47,10 @@ class Prediction:
     persistence: np.ndarray
     #: What gave the coordinates, unless the populations had their own.
     components: Components | None
+    #: For each gene, whether the target and some reference measured it. The others stay as they were.
+    is_predicted: np.ndarray
+    #: For each later state, how far its means may be from those that an experiment will measure.
+    uncertainty: list[Uncertainty]
 
 
 def predict(
@@ -85,16 +93,46 @@ def predict_each(
             [references[i] for i in nearest] for references, nearest in zip(experiments, chosen, strict=True)
         ]
         coordinates, components = coordinates_of([target, *flatten(flatten(used))], recipe.seed)
+        has_measured = [[measured_in(course) for course in courses] for courses in used]
+        start = _filled([target], used[0], coordinates)[0]
+        used = [[_filled(course, courses, coordinates) for course in courses] for courses in used]
         baselines = list(dict.fromkeys(course[0] for course in flatten(used)))
-        matcher = Matcher(target, baselines, coordinates, recipe)
+        matcher = Matcher(start, baselines, coordinates, recipe)
 
         predictions = []
         method = _by_subpopulation if recipe.quantiles else _along_matches
-        for references, nearest, courses in zip(experiments, chosen, used, strict=True):
+        for references, nearest, courses, masks in zip(experiments, chosen, used, has_measured, strict=True):
             prediction = method(matcher, courses, coordinates, workers)
-            weights = np.bincount(nearest, prediction.weights, len(references))
-            predictions.append(replace(prediction, weights=weights, components=components))
+            is_predicted = measured_in([target]) & np.any(masks, axis=0)
+            errors = [
+                uncertainty(start, cells, [(course[0], course[state]) for course in courses], recipe)
+                for state, cells in enumerate(prediction.states, start=1)
+            ]
+            pairs = zip(prediction.states, prediction.sources, strict=True)
+            prediction = replace(
+                prediction,
+                states=[_unless(is_predicted, cells, target.values[rows]) for cells, rows in pairs],
+                weights=np.bincount(nearest, prediction.weights, len(references)),
+                components=components,
+                is_predicted=is_predicted,
+                uncertainty=errors,
+            )
+            predictions.append(prediction)
         return predictions
+
+
+def _filled(
+    course: Sequence[Population], references: References, coordinates: dict[Population, np.ndarray]
+) -> list[Population]:
+    states = filled(course, references, coordinates)
+    coordinates.update({new: coordinates[old] for new, old in zip(states, course, strict=True)})
+    return states
+
+
+def _unless(is_predicted: np.ndarray, cells: Population, before: sparse.csr_array) -> Population:
+    if is_predicted.all():
+        return cells
+    return Population(cells.values * is_predicted + before * ~is_predicted, cells.coordinates)
 
 
 def _check(target: Population, references: References) -> None:
@@ -133,6 +171,8 @@ def _by_subpopulation(
         sharpness=float(matched.shares @ [part.sharpness for part in matched.weights]),
         persistence=np.array(persistence),
         components=None,
+        is_predicted=np.ones(0, dtype=bool),
+        uncertainty=[],
     )
 
 
@@ -153,4 +193,6 @@ def _along_matches(
         sharpness=fitted.sharpness,
         persistence=np.ones(len(states)),
         components=None,
+        is_predicted=np.ones(0, dtype=bool),
+        uncertainty=[],
     )

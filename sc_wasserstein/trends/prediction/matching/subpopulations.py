@@ -51,6 +51,19 @@ class Subpopulations:
         labels = _cluster(_directions(points, viewpoint))
         return cls(points, [np.flatnonzero(labels == label) for label in np.unique(labels)], viewpoint)
 
+    @property
+    def labels(self) -> np.ndarray:
+        """The subpopulation of each cell."""
+        labels = np.empty(len(self.points), dtype=int)
+        for label, rows in enumerate(self.members):
+            labels[rows] = label
+        return labels
+
+    def cluster(self, before: np.ndarray) -> np.ndarray:
+        """Labels for the cells of a reference's baseline."""
+        labels = _cluster(_directions(before - _batch_offset(self.points, before), self.viewpoint))
+        return np.unique(labels, return_inverse=True)[1]
+
     def match(self, before: np.ndarray, later: np.ndarray | None, seed: int) -> np.ndarray:
         """Subpopulations by cells: the weights that make a reference resemble each subpopulation.
 
@@ -60,7 +73,7 @@ class Subpopulations:
         offset = _batch_offset(self.points, before)
         cells = before - offset
         if later is not None:
-            cells = _without_response(later - offset, cells, self.viewpoint)
+            cells = follow_clusters(cells, self.cluster(before), later - offset)[1]
 
         chosen = [rows[sample(len(rows), PLAN_CELLS, seed)] for rows in self.members]
         sizes = np.array([len(rows) for rows in chosen])
@@ -115,12 +128,14 @@ def _centres(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.array([points[labels == label].mean(axis=0) for label in np.unique(labels)])
 
 
-def _without_response(later: np.ndarray, before: np.ndarray, viewpoint: np.ndarray) -> np.ndarray:
-    """Move each cluster of later cells back to the baseline's cluster that it came from.
+def follow_clusters(
+    before: np.ndarray, labels: np.ndarray, later: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The baseline's cluster that each later cell came from, and the cells once moved back there.
 
     Clusters may have changed in size, so this conserves no mass: it is k-means from the baseline's centres.
     """
-    origins = _centres(before, _cluster(_directions(before, viewpoint)))
+    origins = _centres(before, labels)
     centres = origins + _offset(before, later, margin=1)
     for _ in range(5):
         owners = nearest_centre(later, centres)
@@ -128,7 +143,7 @@ def _without_response(later: np.ndarray, before: np.ndarray, viewpoint: np.ndarr
         # A cluster that has few cells left moves with the others.
         carried = origins + (later - origins[owners]).mean(axis=0)
         centres = (members @ later + FEWEST_CELLS * carried) / (members.sum(axis=1)[:, None] + FEWEST_CELLS)
-    return later - (centres - origins)[owners]
+    return owners, later - (centres - origins)[owners]
 
 
 def _batch_offset(target: np.ndarray, baseline: np.ndarray) -> np.ndarray:
