@@ -1,7 +1,7 @@
 """Integration and mapping beside Harmony (pip install harmonypy), judged by labels that no method sees.
 
-    python benchmarks/batches.py [integration] [other_data] [mapping] [one_type] [degraded]
-                                 [nothing_there] [scale]
+    python benchmarks/batches.py [integration] [other_data] [apart] [nothing_there] [ablation]
+                                 [mapping] [calibration] [one_type] [degraded] [scale]
 
 Harmony is given its best all-round setting here: 15 unscaled PCs, compared by their cosine.
 `scale` times the usual pipeline instead, in fresh processes.
@@ -32,10 +32,10 @@ from common import (
 from scale import approximate_search, redraw
 from scipy import sparse
 from sklearn.decomposition import PCA
-from sklearn.metrics import adjusted_rand_score, pairwise_distances, roc_auc_score
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import adjusted_rand_score, f1_score, pairwise_distances, roc_auc_score
 
 import sc_wasserstein as sw
-from sc_wasserstein.metric.batches.new_batch import Offset
 
 N_CELLS, N_NEIGHBOURS, RESOLUTIONS = 3000, 14, (0.1, 0.3, 1.0)
 #: The studies that the defaults were developed on, and their columns of batches.
@@ -53,17 +53,23 @@ TRANSFERS = [
     ("pancreas_studies", "Baron", "Segerstolpe"),
     ("pbmc_chemistries", "3pv2", "5p"),
     ("kang2018", "ctrl", "stim"),
-    # These were not used in development.
+    ("baron2016_species", "mouse", "human"),
+    ("pancreas_studies", "Segerstolpe", "Baron"),
+    ("tian2019", "10x_5cl", "dropseq"),
+    ("liu2021", "B2", "B3"),
     ("kang2018", "stim", "ctrl"),
     ("pbmc_chemistries", "5p", "3pv1"),
     ("baron2016_human", "human3", "human1"),
     ("tian2019", "10x_5cl", "celseq2_5cl_p3"),
 ]
-#: The other transfers that were used in development.
-MORE_TRANSFERS = [
-    ("baron2016_species", "mouse", "human"),
-    ("pancreas_studies", "Segerstolpe", "Baron"),
-    ("tian2019", "10x_5cl", "dropseq"),
+#: A study, and the types that make one of its two batches.
+SPLITS = [
+    ("pbmc3k", "Mono|DC"),
+    ("pbmc3k", " T"),
+    ("baron2016_human", "alpha|beta|gamma|delta|epsilon"),
+    ("zeisel2015", "pyramidal|interneurons"),
+    ("stoeckius2018", "HEK|K562"),
+    ("kang2018", "Mono|DC"),
 ]
 
 
@@ -149,29 +155,90 @@ def with_means(rows):
     return pd.concat([table, pd.concat({"mean": table.groupby(level=1, sort=False).mean()})])
 
 
-def integration():
+def development_tasks():
     studies = {name: study(name, batch) for name, batch in STUDIES.items()}
-    harder = {f"{name}, private types": with_private_types(adata) for name, adata in studies.items()}
-    return compare((studies | harder).items())
+    return studies | {f"{name}, private types": with_private_types(adata) for name, adata in studies.items()}
 
 
-def other_data():
-    """Tasks that were not used in development."""
-    tasks = {
+def other_tasks():
+    return {
         "kang2018 by donor": study("kang2018", "donor"),
         "zhao2021 by patient": study("zhao2021", "patient", label="condition"),
         "zeisel2015, planted": with_private_types(with_planted_batches(study("zeisel2015"), 4)),
         "bastidas2019, planted": with_planted_batches(study("bastidas2019"), 4),
         "pbmc3k, 50 planted": with_planted_batches(study("pbmc3k"), 50),
     }
-    return compare(tasks.items())
+
+
+def split_tasks():
+    """One sample each, cut into two batches that share no type."""
+    tasks = {}
+    for name, pattern in SPLITS:
+        adata = study(name, "condition" if name == "kang2018" else None)
+        adata = adata[adata.obs["batch"] != "stim"].copy()
+        adata.obs["batch"] = adata.obs["label"].str.contains(pattern).astype("category")
+        tasks[f"{name}: {pattern}"] = adata
+    return tasks
+
+
+def integration():
+    return compare(development_tasks().items())
+
+
+def other_data():
+    """Tasks that the matching was not tuned on."""
+    return compare(other_tasks().items())
+
+
+def purity(distances, labels):
+    codes = labels.cat.codes.to_numpy()
+    return (codes[ranking(distances)[:, :N_NEIGHBOURS]] == codes[:, None]).mean()
+
+
+def apart():
+    """The share of neighbours of a cell's own type, where batches share no type."""
+    ways = {
+        "no batch_key": lambda adata: learned_distances(adata, None),
+        "ours": lambda adata: learned_distances(adata, "batch"),
+        "Harmony": harmony_distances,
+    }
+    tasks = split_tasks().items()
+    return pd.DataFrame({way: {n: purity(f(a), a.obs["label"]) for n, a in tasks} for way, f in ways.items()})
+
+
+def ablation():
+    """Each step of the integration taken out in turn: means over 17 tasks, and purity over the splits."""
+    here = "sc_wasserstein.matching"
+    without = {
+        "nothing": nullcontext(),
+        "centres of mass": patch(
+            "sc_wasserstein.metric.batches.integration.CentresOfMass.__call__", lambda _, x: x
+        ),
+        "levelling of costs": patch(f"{here}.plans._levelled", lambda costs: costs - costs.min()),
+        "regional offsets": patch(f"{here}.offsets.PRIOR_PAIRS", 1e12),
+        "evening out": patch(f"{here}.agreement.SHRINK", 0),
+        "reproducibility": patch(f"{here}.agreement.NEGLIGIBLE", 1e6),
+        "support": patch(f"{here}.support.SAME_GENES", (1e-9, 8)),
+    }
+    tasks, splits, rows = development_tasks() | other_tasks(), split_tasks(), {}
+    for name, change in without.items():
+        with change:
+            scores = pd.DataFrame(
+                judge(learned_distances(adata, "batch"), adata.obs) for adata in tasks.values()
+            )
+            kept = [
+                purity(learned_distances(adata, "batch"), adata.obs["label"]) for adata in splits.values()
+            ]
+        rows[name] = {**scores.mean(), "purity of splits": np.mean(kept)}
+    return pd.DataFrame(rows).T
 
 
 def our_transfer(reference, query):
-    """Each query cell's label, the confidence in it, and its novelty."""
+    """Each query cell's best label, the confidence in it, its novelty, and whether it is unknown."""
     reference = sw.tl.singular_vectors(reference, dense=False, copy=True)
     mapped = sw.tl.map_cells(query, reference=reference, labels="label", copy=True).obs
-    return mapped[["wsv_label", "wsv_label_confidence", "wsv_novelty"]].to_numpy().T
+    columns = ("wsv_label_nearest", "wsv_label_confidence", "wsv_novelty")
+    return *(mapped[column].to_numpy() for column in columns), (mapped["wsv_label"] == "unknown").to_numpy()
 
 
 def harmony_transfer(reference, query):
@@ -179,42 +246,85 @@ def harmony_transfer(reference, query):
     across = harmony_distances(ad.concat([reference, query]))[reference.n_obs :, : reference.n_obs]
     labels = reference.obs["label"]
     votes = np.eye(labels.cat.categories.size)[labels.cat.codes][across.argsort(axis=1)[:, :15]].mean(axis=1)
-    return labels.cat.categories[votes.argmax(axis=1)], votes.max(axis=1), across.min(axis=1)
+    return labels.cat.categories[votes.argmax(axis=1)], votes.max(axis=1), across.min(axis=1), None
+
+
+def logistic_transfer(reference, query):
+    """On variable genes, standardised by the reference. Its novelty is one less its confidence."""
+    both = logged(ad.concat([reference, query]))
+    known, new = np.split(both.X[:, variable(both, batch_key="batch")].toarray(), [reference.n_obs])
+    known, new = (((x - known.mean(axis=0)) / (known.std(axis=0) + 0.1)).clip(-10, 10) for x in (known, new))
+    model = LogisticRegression(C=0.05, max_iter=200).fit(known, reference.obs["label"])
+    confidence = model.predict_proba(new).max(axis=1)
+    return model.predict(new), confidence, 1 - confidence, None
+
+
+METHODS = {"ours": our_transfer, "Harmony": harmony_transfer, "logistic regression": logistic_transfer}
+
+
+def transfers():
+    """Yield each transfer's name, its reference, and its query's cells of the types that the reference has."""
+    for name, known, new in TRANSFERS:
+        adata = study(name, STUDIES.get(name, "batch"))
+        reference, query = (adata[adata.obs["batch"] == batch].copy() for batch in (known, new))
+        yield (
+            f"{name}: {new} on to {known}",
+            reference,
+            query[query.obs["label"].isin(reference.obs["label"])].copy(),
+        )
 
 
 def mapping():
-    """Novelty is the AUC for the query's second commonest type, once it is taken out of the reference."""
+    """Novelty is for the query's second commonest type, once it is taken out of the reference."""
     rows = {}
-    for name, known, new in TRANSFERS:
-        adata = study(name, STUDIES[name])
-        reference, query = (adata[adata.obs["batch"] == batch].copy() for batch in (known, new))
-        truth, held_out = query.obs["label"].to_numpy(), query.obs["label"].value_counts().index[1]
-        is_known = np.isin(truth, reference.obs["label"])
-        for method, transfer in (("ours", our_transfer), ("Harmony", harmony_transfer)):
-            labels, confidence, _ = transfer(reference, query)
-            novelty = transfer(reference[reference.obs["label"] != held_out].copy(), query)[2]
-            is_wrong = labels != truth
-            rows[f"{name}: {new} on to {known}", method] = {
-                "accuracy": 1 - is_wrong[is_known].mean(),
-                "novelty": roc_auc_score(truth[is_known] == held_out, novelty[is_known].astype(float)),
-                "errors with confidence > 0.9": (confidence[is_wrong] > 0.9).sum() / max(is_wrong.sum(), 1),
+    for name, reference, query in transfers():
+        truth = query.obs["label"].to_numpy()
+        is_absent = truth == query.obs["label"].value_counts().index[1]
+        fewer = reference[~reference.obs["label"].isin(truth[is_absent])].copy()
+        for method, transfer in METHODS.items():
+            labels, _, _, is_unknown = transfer(reference, query)
+            _, _, novelty, is_found = transfer(fewer, query)
+            rows[name, method] = {
+                "accuracy": np.mean(labels == truth),
+                "macro F1": f1_score(truth, labels, labels=np.unique(truth), average="macro"),
+                "novelty": roc_auc_score(is_absent, novelty),
+                "known called unknown": np.nan if is_unknown is None else is_unknown.mean(),
+                "absent called unknown": np.nan if is_found is None else is_found[is_absent].mean(),
             }
     return with_means(rows)
 
 
+def calibration():
+    """How often the best label is right, by the confidence in it. Every transfer counts alike."""
+    parts = []
+    for _, reference, query in transfers():
+        for method, transfer in METHODS.items():
+            labels, confidence, *_ = transfer(reference, query)
+            is_right = (labels == query.obs["label"].to_numpy()) / query.n_obs
+            parts.append(
+                pd.DataFrame(
+                    {"method": method, "confidence": confidence, "right": is_right, "cells": 1 / query.n_obs}
+                )
+            )
+    table = pd.concat(parts)
+    bins = pd.cut(table["confidence"], [0, 0.4, 0.6, 0.85, 0.95, 1.01], right=False)
+    sums = table.groupby([bins, "method"], observed=True)[["right", "cells"]].sum()
+    return pd.DataFrame(
+        {"right": sums["right"] / sums["cells"], "cells": sums["cells"] / len(TRANSFERS)}
+    ).unstack()
+
+
 def is_right(query, reference, corrected=True):
     """Whether each cell gets its own label, with the query's offset removed or left in."""
-    no_offset = patch("sc_wasserstein.metric.placing.mapping.find_offset", return_value=Offset(0, 0))
+    no_offset = patch("sc_wasserstein.metric.mapping.mapped.find_offset", return_value=0)
     with nullcontext() if corrected else no_offset:
         mapped = sw.tl.map_cells(query, reference=reference, labels="label", copy=True).obs
-    return mapped["wsv_label"].astype(str) == mapped["label"].astype(str)
+    return mapped["wsv_label_nearest"].astype(str) == mapped["label"].astype(str)
 
 
 def references_and_queries():
     """Every transfer, and then three samples that are cut in two, and so have no batch effect."""
-    for name, known, new in TRANSFERS + MORE_TRANSFERS:
-        adata = study(name, STUDIES[name])
-        yield f"{name}: {new} on to {known}", *(adata[adata.obs["batch"] == batch] for batch in (known, new))
+    yield from transfers()
     for name in ("pbmc3k", "zeisel2015", "bastidas2019"):
         adata = study(name)
         yield f"{name}: one batch", adata[::2], adata[1::2]
@@ -310,15 +420,42 @@ def measure(job, file):
     }
 
 
+def time_mapping(file):
+    """Seconds to map all the cells on to a reference of 10,000 others, and to fit them instead."""
+    adata = ad.read_h5ad(file)
+    reference = sw.tl.singular_vectors(redraw(10_000), copy=True)
+    sw.tl.map_cells(adata[:500].copy(), reference=reference, labels="cell_type")  # to compile
+    jobs = {
+        "map_cells": lambda: sw.tl.map_cells(adata, reference=reference, labels="cell_type"),
+        "map_cells, by batch": lambda: sw.tl.map_cells(
+            adata, reference=reference, labels="cell_type", batch_key="batch"
+        ),
+        "singular_vectors, no batches": lambda: sw.tl.singular_vectors(adata),
+    }
+    return {name: {"seconds": timed(job)} for name, job in jobs.items()}
+
+
 def scale():
     """100,000 cells redrawn from Kang 2018, in 50 planted batches, from counts to neighbours."""
     with TemporaryDirectory() as folder:
         file = Path(folder, "cells.h5ad")
         in_fresh_process(write_cells, file)
         jobs = {"ours": our_job, "scanpy and harmonypy": harmony_job}
-        return pd.DataFrame({name: in_fresh_process(measure, job, file) for name, job in jobs.items()}).T
+        rows = {name: in_fresh_process(measure, job, file) for name, job in jobs.items()}
+        return pd.DataFrame(rows | in_fresh_process(time_mapping, file)).T
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", sw.DataWarning)  # thinning leaves a few cells empty
-    run(integration, other_data, mapping, one_type, degraded, nothing_there, scale)
+    warnings.simplefilter("ignore", sw.DataWarning)  # empty cells, missing genes and batches left apart
+    run(
+        integration,
+        other_data,
+        apart,
+        nothing_there,
+        ablation,
+        mapping,
+        calibration,
+        one_type,
+        degraded,
+        scale,
+    )

@@ -1,4 +1,4 @@
-"""Take the rows that took part out of a matrix, and put them back."""
+"""The rows of a matrix: their lengths and distances, taking them out and putting them back."""
 
 from __future__ import annotations
 
@@ -13,12 +13,38 @@ def in_memory(matrix: Any) -> Any:
     return matrix.compute() if hasattr(matrix, "compute") else matrix
 
 
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Rows scaled to length one, or left at zero."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def directions_of(profiles: np.ndarray) -> np.ndarray:
+    """`unit`, in single precision."""
+    return unit(profiles.astype(np.float64)).astype(np.float32)
+
+
+def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Points by others, in their own precision. scikit-learn's would go through double, and check them."""
+    distances = points @ (-2 * others.T)
+    distances += np.vecdot(others, others)
+    distances += np.vecdot(points, points)[:, None]
+    return np.maximum(distances, 0, out=distances)
+
+
 def square_block(matrix: Any, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
     """These rows, and the same or other columns, of a dense or sparse matrix, as a dense array."""
     columns = rows if columns is None else columns
     if sparse.issparse(matrix):
         return sparse.csr_array(matrix)[rows][:, columns].toarray()
     return np.asarray(matrix)[np.ix_(rows, columns)]
+
+
+def only_columns(values: sparse.csr_array, is_kept: np.ndarray) -> sparse.csr_array:
+    """A matrix of the same shape, in which the other columns are empty."""
+    kept = sparse.csr_array(values * is_kept)
+    kept.eliminate_zeros()
+    return kept
 
 
 def spread(rows: Any, positions: np.ndarray, length: int, fill: float = 0) -> Any:

@@ -4,6 +4,8 @@ import ast
 import inspect
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import sc_wasserstein as sw
 PACKAGE = Path(sw.__file__).parent
 FACE = {"tl", "pl", "get", "datasets", "_read", "_store", "__main__", "__init__"}
 # The private modules at the root lie beneath all of these.
-HEIGHT = dict.fromkeys(FACE, 3) | {"metric": 2, "trends": 2, "transport": 1}
+HEIGHT = dict.fromkeys(FACE, 5) | {"samples": 4, "metric": 3, "trends": 3, "matching": 2, "transport": 1}
 PARTS = sorted(path.stem for path in PACKAGE.iterdir() if path.suffix == ".py" or any(path.glob("*.py")))
 PUBLIC = {
     f"{namespace}.{name}": function
@@ -49,6 +51,15 @@ def test_imports_point_down(part):
     allowed = {part} | {other for other in PARTS if HEIGHT.get(other, 0) < max(height, 1)}
     for file, path in imports(part, "sc_wasserstein"):
         assert allowed.intersection(path[1:2]), f"{file} imports {'.'.join(path)}"
+
+
+@pytest.mark.parametrize("part", ["metric", "matching"])
+def test_the_folders_of_a_layer_do_not_import_each_other_in_a_circle(part):
+    needs = defaultdict(set)
+    for file, path in imports(part, "sc_wasserstein"):
+        if path[1] == part and path[2] != (own := Path(file.parts[2]).stem):
+            needs[own].add(path[2])
+    assert len(list(TopologicalSorter(needs).static_order())) > 1
 
 
 @pytest.mark.parametrize("part", [part for part in PARTS if part not in FACE])

@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
 
-from ..metric.batches.labels import Batches
-from .annotation import read_labels
+from ..matching.batches import Batches
+from .annotation import read_column, read_labels
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from anndata import AnnData
+
+#: A column of numbers may hold this many different ones before it is taken for a measurement.
+FEW_NUMBERS = 20
 
 
 def as_names(names: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -32,6 +35,7 @@ def read_batches(adata: AnnData, keys: tuple[str, ...]) -> pd.Categorical | None
     """Each cell's combination of labels in these columns, or `None` if all cells have the same."""
     columns = [read_labels(adata, key) for key in keys]
     for key, labels in zip(keys, columns, strict=True):
+        _require_discrete(read_column(adata.obs, key))
         if n_missing := labels.isna().sum():
             raise ValueError(
                 f"{n_missing:,} cells have no batch in .obs[{key!r}]. Give them a label, or remove them."
@@ -47,3 +51,14 @@ def read_batches(adata: AnnData, keys: tuple[str, ...]) -> pd.Categorical | None
         )
     names = pd.Index([", ".join(str(labels.iloc[first]) for labels in columns) for first in firsts])
     return pd.Categorical.from_codes(codes.ravel(), make_index_unique(names))
+
+
+def _require_discrete(column: pd.Series) -> None:
+    if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= FEW_NUMBERS:
+        return
+    sizes = column.value_counts()
+    if (sizes.index % 1 != 0).any() or (sizes == 1).mean() > 0.05:
+        raise ValueError(
+            f".obs[{column.name!r}] looks like a measurement, and would make {len(sizes):,} batches. Pass a "
+            "column that names donors or runs; or if this one does, convert it with .astype('category')."
+        )

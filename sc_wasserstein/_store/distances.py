@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from .._matrices import in_memory, square_block
 from .._read.annotation import gene_names, locate, read_column
 from .._read.matrix import read_expression
-from ..metric.placing.mapping import Reference
-from .distances_schema import DistancesRecord, from_format_1, read_embedding, read_geometry
+from ..matching.batches import Batches
+from ..metric.mapping.reference import Examples, Reference
+from .distances_schema import DistancesRecord, from_format_1, from_format_2, read_embedding, read_geometry
 from .keys import Keys
 from .units import read_units
 from .versions import up_to_date
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from types import EllipsisType
 
+    import pandas as pd
     from anndata import AnnData
 
     from .._expression import Expression
@@ -51,11 +52,13 @@ class Stored:
         if not is_result(adata.uns.get(key)):
             call = "adata" if key == "wsv" else f"adata, key_added={key!r}"
             was_joined = Keys.of(key).used in {*adata.obs.columns, *adata.var.columns}
-            cause = ", which a concatenation drops and mapping does not fill" if was_joined else ""
+            cause = ", which a concatenation drops" if was_joined else ""
             raise ValueError(
                 f"There are no singular vectors in .uns[{key!r}]{cause}. Run sw.tl.singular_vectors({call})."
             )
-        record = up_to_date(adata.uns[key], key, {1: lambda old: from_format_1(old, adata.n_obs)})
+        record = up_to_date(
+            adata.uns[key], key, {1: lambda old: from_format_1(old, adata.n_obs), 2: from_format_2}
+        )
         stored = cls(adata, Keys.of(key), record)
         stored._require_one_fit()
         return stored
@@ -129,12 +132,18 @@ class Stored:
 
     def reference(self, cells: np.ndarray) -> Reference:
         """What new cells are mapped on to: the geometry, and the cells at these positions."""
-        profiles, weights = self.profiles(cells), self.record["model"]["batch_weights"]
-        uncorrected = profiles if weights is None else self.uncorrected[cells]
-        edges = self.graph.data
-        spacing = float(np.median(edges[edges > 0])) if (edges > 0).any() else 1.0
-        coordinates = self.coordinates[cells]
-        return Reference(self.geometry, self.embedding, profiles, coordinates, uncorrected, weights, spacing)
+        geometry, model, profiles = self.geometry, self.record["model"], self.profiles(cells)
+        uncorrected, codes = profiles, np.zeros(len(cells), dtype=int)
+        if model["batch_weights"] is not None:
+            uncorrected, codes = self.uncorrected[cells], self.batches.cat.codes.to_numpy(int)[cells]
+        if model["landmark_values"] is None or model["landmark_batches"] is None:
+            examples = Examples.rebuilt(geometry.model, uncorrected, Batches.of(codes))
+        else:
+            stored = Examples(
+                sparse.csr_array(model["landmark_values"]), Batches.of(model["landmark_batches"])
+            )
+            examples = stored.standing_for(*map(geometry.model.directions, (model["landmarks"], profiles)))
+        return Reference(geometry, self.embedding, profiles, uncorrected, model["batch_weights"], examples)
 
     def expression(self, layer: str | EllipsisType | None, units: StatedUnits | None) -> Expression:
         """The object's expression as it is now; for `layer=...`, where the fit read it.
@@ -160,13 +169,13 @@ class Stored:
         # A concatenation makes them sparse, with zeros between its parts.
         return square_block(distances, cells) if isinstance(distances, np.ndarray) else None
 
-    def model_genes(self, among: pd.Index, gene_symbols: str | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The names, or symbols, of all genes that the fit saw, and their positions in `among`, or −1."""
+    def model_genes(self, gene_symbols: str | None = None) -> np.ndarray:
+        """The names, or symbols, of all genes that the fit saw."""
         names = np.asarray(self.record["model"]["genes"], dtype=object)
-        if gene_symbols is not None:
-            symbols = dict(zip(self.adata.var_names, gene_names(self.adata, gene_symbols), strict=True))
-            names = np.array([symbols.get(name, name) for name in names], dtype=object)
-        return names, _numbered(among).get_indexer(_numbered(names))
+        if gene_symbols is None:
+            return names
+        symbols = dict(zip(self.adata.var_names, gene_names(self.adata, gene_symbols), strict=True))
+        return np.array([symbols.get(name, name) for name in names], dtype=object)
 
     def genes(self, names: str | Iterable[str] | None, gene_symbols: str | None = None) -> np.ndarray:
         """The positions of these genes, or of all that have distances."""
@@ -214,9 +223,3 @@ class Stored:
                         f"{n_foreign:,} {items} come from a separate fit, as after a concatenation, and "
                         f"distances from two fits cannot be compared. {REFIT}, or use sw.tl.map_cells."
                     )
-
-
-def _numbered(names: Iterable[str]) -> pd.MultiIndex:
-    """Each name with the number of its copies before it, which tells repeated names apart."""
-    series = pd.Series(list(names), dtype=object)
-    return pd.MultiIndex.from_arrays([series, series.groupby(series).cumcount()])

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
+from scipy import sparse
 
 from ..metric.iteration.distance import Geometry
 from ..metric.placing.embedding import Embedding
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
     from ..metric.iteration.half_sweep import Scale
     from ..metric.iteration.regularizers import Regularizer
     from ..metric.profiles.model import Profiles
-    from ..metric.settings import Settings, Transform
+    from ..metric.profiles.scaling import Transform
+    from ..metric.settings import Settings
     from ..transport import Method
     from .keys import Keys
 
@@ -90,6 +92,9 @@ class ModelRecord(TypedDict):
     offset: np.ndarray
     axes: np.ndarray
     feature_axes: np.ndarray
+    #: The landmarks' scaled expression and their batches: see `Examples`. Formats 1 and 2 had neither.
+    landmark_values: sparse.csr_matrix | None
+    landmark_batches: np.ndarray | None
 
 
 # "lambda" cannot be the name of an attribute.
@@ -126,6 +131,7 @@ def write_record(
     *,
     fit: str,
     dense: bool,
+    batches: np.ndarray,
 ) -> DistancesRecord:
     found, history = metric.iteration, metric.iteration.history
     return {
@@ -154,7 +160,7 @@ def write_record(
             "mu": history.row_singular_value,
             "lambda": history.column_singular_value,
         },
-        "model": _write_model(metric, genes),
+        "model": _write_model(metric, genes, batches),
     }
 
 
@@ -181,7 +187,7 @@ def _write_settings(metric: Metric, settings: Settings, layer: str | None, dense
     )
 
 
-def _write_model(metric: Metric, genes: pd.Index) -> ModelRecord:
+def _write_model(metric: Metric, genes: pd.Index, batches: np.ndarray) -> ModelRecord:
     geometry, model, embedding = metric.geometry, metric.geometry.model, metric.embedding
     return ModelRecord(
         genes=np.array(genes, dtype=object),
@@ -201,6 +207,8 @@ def _write_model(metric: Metric, genes: pd.Index) -> ModelRecord:
         offset=embedding.offset,
         axes=embedding.axes,
         feature_axes=embedding.feature_axes,
+        landmark_values=sparse.csr_matrix(metric.problem.landmark_values),
+        landmark_batches=batches[metric.problem.landmarks],
     )
 
 
@@ -273,8 +281,15 @@ def from_format_1(old: Mapping[str, Any], n_cells: int) -> DistancesRecord:
         offset=chart["offset"],
         axes=chart["axes"],
         feature_axes=chart["feature_axes"],
+        landmark_values=None,
+        landmark_batches=None,
     )
     return record
+
+
+def from_format_2(old: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Format 2 kept no expression."""
+    return {**old, "model": {**old["model"], "landmark_values": None, "landmark_batches": None}}
 
 
 def _poisson_spread(mean: np.ndarray, projection: np.ndarray) -> np.ndarray:

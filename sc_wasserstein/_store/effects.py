@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from .keys import Predicted
-from .versions import FORMAT_VERSION, up_to_date
+from .versions import FORMAT_VERSION, storable, up_to_date
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -44,13 +44,14 @@ def write_effect(
     independent: Independent,
     params: EffectParams,
 ) -> None:
-    result.uns[Predicted.EFFECT] = EffectRecord(
+    record = EffectRecord(
         format_version=FORMAT_VERSION,
         params=params,
         independent=independent,
         genes=genes,
         populations=populations,
     )
+    result.uns[Predicted.EFFECT] = storable(record)
 
 
 def read_effect(result: AnnData) -> EffectRecord:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+#: Where scanpy keeps a UMAP, in `.obsm`.
+UMAP = "X_umap"
+
 
 class Predicted:
     """The slots of a predicted population."""
@@ -88,6 +91,6 @@ class Keys:
         """What begins the columns of `.obs` that are named after modules or labels."""
         return f"{self.name}_"
 
-    def transferred(self, label: str) -> tuple[str, str]:
-        """In `.obs` of mapped cells: a label from the reference, and the confidence in it."""
-        return f"{self.prefix}{label}", f"{self.prefix}{label}_confidence"
+    def transferred(self, label: str) -> tuple[str, str, str]:
+        """In `.obs` of mapped cells: a label or "unknown", the confidence in the best label, and that."""
+        return f"{self.prefix}{label}", f"{self.prefix}{label}_confidence", f"{self.prefix}{label}_nearest"

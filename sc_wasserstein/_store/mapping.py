@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
@@ -9,16 +10,23 @@ import pandas as pd
 
 from .._matrices import spread
 from .._read.annotation import read_table
-from .versions import FORMAT_VERSION, up_to_date
-from .write_distances import require_free
+from .._read.gene_names import positions_of
+from .keys import UMAP
+from .modules import drop_modules, read_modules, write_modules
+from .versions import FORMAT_VERSION, storable, up_to_date
+from .write_distances import batch_columns, gene_slot, graph_slots, marks, require_free
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Iterable
 
     from anndata import AnnData
 
-    from ..metric.placing.mapping import Mapped
+    from ..metric.mapping.mapped import Mapped, Transfer
+    from ..metric.profiles.model import Profiles
+    from .distances import Stored
     from .keys import Keys
+
+UNKNOWN = "unknown"
 
 
 class MappingRecord(TypedDict):
@@ -29,6 +37,8 @@ class MappingRecord(TypedDict):
     missing_genes: np.ndarray
     #: The columns of the reference's `.obs` that were transferred.
     labels: np.ndarray
+    #: Whether `.obsm["X_umap"]` is the mapping's.
+    wrote_umap: bool
 
 
 def read_mapping(adata: AnnData, keys: Keys) -> MappingRecord | None:
@@ -37,21 +47,21 @@ def read_mapping(adata: AnnData, keys: Keys) -> MappingRecord | None:
     if not hasattr(record, "keys") or not {"format_version", "missing_genes"} <= set(record):
         return None
 
-    def from_format_1(old: Mapping[str, Any]) -> Mapping[str, Any]:
+    def from_format_1(old: Any) -> Any:
         return {**old, "labels": np.array(_labels_in(adata, keys), dtype=object)}
 
-    return up_to_date(record, keys.mapping, {1: from_format_1})
+    return up_to_date(record, keys.mapping, {1: from_format_1, 2: lambda old: {**old, "wrote_umap": False}})
 
 
 def require_room(adata: AnnData, keys: Keys, labels: Iterable[str]) -> None:
     """Refuse names under which something other than an earlier mapping is stored."""
     require_free(adata, keys)
-    if keys.name in adata.uns:
+    if keys.name in adata.uns and read_mapping(adata, keys) is None:
         raise ValueError(
             f"The new cells have a result of their own under {keys.name!r}. Pass another key_added."
         )
     columns = [keys.used, keys.novelty, *_label_columns(keys, labels)]
-    if len({*columns, keys.fit, keys.matched}) < len(columns) + 2:
+    if len({*columns, keys.fit, keys.matched, keys.batch}) < len(columns) + 3:
         raise ValueError(
             f"Some of the columns {columns} would hold two results. Rename those labels in the reference."
         )
@@ -65,36 +75,111 @@ def require_room(adata: AnnData, keys: Keys, labels: Iterable[str]) -> None:
         )
 
 
-def write_mapping(
-    adata: AnnData,
-    keys: Keys,
-    mapped: Mapped,
-    cells: np.ndarray,
-    labels: Mapping[str, pd.Series],
-    missing_genes: np.ndarray,
-) -> None:
-    """Replace any earlier mapping. `cells` are the mapped cells' positions, and `labels` the reference's."""
-    n_cells, stale = adata.n_obs, _stale_columns(adata, keys)
-    obs = read_table(adata.obs).drop(columns=stale, errors="ignore")
-    obs[keys.used] = np.isin(np.arange(n_cells), cells)
+@dataclass(frozen=True)
+class Mapping:
+    """All that a mapping found. Arrays of cells have a row for each of the positions in `cells`."""
+
+    cells: np.ndarray
+    mapped: Mapped
+    uncorrected: Profiles
+    batches: pd.Categorical | None
+    #: By name: the reference's labels, and what became of them.
+    labels: dict[str, tuple[pd.CategoricalDtype, Transfer]]
+    #: For each gene that the fit saw, its position in the query, or −1 if it was not measured.
+    located: np.ndarray
+    module_scores: np.ndarray | None
+    umap: np.ndarray | None
+
+
+def has_own_umap(adata: AnnData, keys: Keys) -> bool:
+    record = read_mapping(adata, keys)
+    return UMAP in adata.obsm and not (record and record["wrote_umap"])
+
+
+def write_mapping(adata: AnnData, keys: Keys, stored: Stored, found: Mapping, layer: str | None) -> None:
+    """Replace any earlier mapping with a result that reads like the reference's own."""
+    n_cells, cells, mapped = adata.n_obs, found.cells, found.mapped
+    stale = [*_stale_columns(adata, keys), *batch_columns(adata, keys)]
+    fit = stored.record["fit"] or "format 1"
+    obs = (
+        read_table(adata.obs).drop(columns=stale, errors="ignore").assign(**marks(cells, n_cells, keys, fit))
+    )
     obs[keys.novelty] = spread(mapped.novelty, cells, n_cells, np.nan)
-    for name, values in labels.items():
-        codes, confidence = mapped.transfer(values.cat.codes.to_numpy(dtype=int))
-        label_column, confidence_column = keys.transferred(name)
-        obs[label_column] = pd.Categorical.from_codes(spread(codes, cells, n_cells, -1), dtype=values.dtype)
-        obs[confidence_column] = spread(confidence, cells, n_cells, np.nan)
+    for name, (dtype, transfer) in found.labels.items():
+        obs = obs.assign(
+            **dict(zip(keys.transferred(name), _columns(transfer, dtype, cells, n_cells), strict=True))
+        )
+
+    obsm = {keys.coordinates: mapped.coordinates, keys.profiles: mapped.profiles}
+    weights = mapped.reference.batch_weights
+    if found.batches is not None or weights is not None:
+        obs[keys.batch] = pd.Categorical(["query"] * n_cells) if found.batches is None else found.batches
+        obsm[keys.uncorrected] = found.uncorrected
+        weights = np.eye(mapped.profiles.shape[1], dtype=np.float32) if weights is None else weights
+    obsm = {name: spread(rows, cells, n_cells) for name, rows in obsm.items()}
+    if found.umap is not None:
+        obsm[UMAP] = spread(found.umap, cells, n_cells, np.nan)
+    obsp = {} if mapped.neighbours is None else graph_slots(mapped.neighbours, cells, n_cells, keys)
+
+    known, genes = _shared_genes(stored, found.located)
+    var = read_table(adata.var).assign(**marks(genes, adata.n_vars, keys, fit))
+    var[keys.signal] = spread(stored.signal[known], genes, adata.n_vars, fill=np.nan)
+    gene_distances = gene_slot(stored.gene_distances(known), genes, adata.n_vars)
+
+    names, needed = stored.model_genes(), stored.record["model"]["profile_genes"]
     record = MappingRecord(
         format_version=FORMAT_VERSION,
-        missing_genes=missing_genes,
-        labels=np.array(list(labels), dtype=object),
+        missing_genes=names[needed][found.located[needed] < 0],
+        labels=np.array(list(found.labels), dtype=object),
+        wrote_umap=found.umap is not None,
     )
+    as_named = np.where(found.located < 0, names, adata.var_names.to_numpy(dtype=object)[found.located])
+    result = {
+        **stored.record,
+        "fit": fit,
+        "connectivities_key": keys.connectivities,
+        "distances_key": keys.distances,
+        "params": {**stored.record["params"], "use_rep": keys.coordinates},
+        "settings": {**stored.record["settings"], "layer": layer, "dense": False},
+        "model": {**stored.record["model"], "genes": as_named, "batch_weights": weights},
+    }
 
+    gone = [keys.uncorrected] if has_own_umap(adata, keys) else [keys.uncorrected, UMAP]
     stale_colours = {f"{column}_colors" for column in stale}
     kept = {name: value for name, value in adata.uns.items() if name not in stale_colours}
-    adata.uns = {**kept, keys.mapping: record}  # on a view, this makes the copy that the rest go into
-    adata.obs = obs
-    adata.obsm[keys.coordinates] = spread(mapped.coordinates, cells, n_cells)
-    adata.obsm[keys.profiles] = spread(mapped.profiles, cells, n_cells)
+    # On a view, this makes the copy that the rest go into.
+    adata.uns = {**kept, keys.name: storable(result), keys.mapping: record}
+    adata.obs, adata.var = obs, var
+    for name in gone:
+        adata.obsm.pop(name, None)
+    adata.obsm.update(obsm)
+    adata.obsp.update(obsp)
+    adata.varp[keys.name] = gene_distances
+    drop_modules(adata, keys)
+    if found.module_scores is not None and (modules := read_modules(stored.adata, stored.keys)):
+        numbers = spread(stored.modules().cat.codes.to_numpy()[known], genes, adata.n_vars, fill=-1)
+        write_modules(adata, keys, modules, numbers, spread(found.module_scores, cells, n_cells, np.nan))
+
+
+def _columns(
+    transfer: Transfer, dtype: pd.CategoricalDtype, cells: np.ndarray, n_cells: int
+) -> tuple[pd.Categorical, np.ndarray, pd.Categorical]:
+    """The label, the confidence and the nearest label. Beside "unknown", labels of any type become text."""
+    nearest = pd.Categorical.from_codes(spread(transfer.codes, cells, n_cells, -1), dtype=dtype)
+    label = nearest.rename_categories(str)
+    if UNKNOWN not in label.categories:
+        label = label.add_categories(UNKNOWN)
+    label[cells[transfer.is_unknown]] = UNKNOWN
+    return label, spread(transfer.confidence, cells, n_cells, np.nan), nearest
+
+
+def _shared_genes(stored: Stored, located: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The genes with distances that both objects have: their positions in each, in the query's order."""
+    in_reference = positions_of(stored.model_genes(), stored.adata.var_names)
+    shared = np.flatnonzero((in_reference >= 0) & (located >= 0))
+    shared = shared[stored.used_genes[in_reference[shared]]]
+    shared = shared[np.argsort(located[shared])]
+    return in_reference[shared], located[shared]
 
 
 def _label_columns(keys: Keys, labels: Iterable[str]) -> list[str]:
@@ -102,10 +187,10 @@ def _label_columns(keys: Keys, labels: Iterable[str]) -> list[str]:
 
 
 def _labels_in(adata: AnnData, keys: Keys) -> list[str]:
-    """The labels that have both of their columns in `.obs`."""
+    """The labels that have their columns in `.obs`."""
     columns = [str(column) for column in adata.obs.columns]
     labels = [column.removeprefix(keys.prefix) for column in columns if column.startswith(keys.prefix)]
-    return [label for label in labels if set(keys.transferred(label)) <= set(columns)]
+    return [label for label in labels if set(keys.transferred(label)[:2]) <= set(columns)]
 
 
 def _stale_columns(adata: AnnData, keys: Keys) -> list[str]:

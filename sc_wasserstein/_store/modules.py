@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from .._read.annotation import read_table
+from ..metric.modules import Scorer
 from .units import UnitsRecord, write_units
 from .versions import FORMAT_VERSION, up_to_date
 
@@ -29,29 +30,35 @@ class ModulesRecord(TypedDict):
     units: UnitsRecord
     #: By the name of each module.
     support: dict[str, float]
+    #: For each gene in a module, its name and what scores new cells: see `Scorer`. Format 2 had none.
+    scorer: NotRequired[dict[str, np.ndarray]]
 
 
-def write_modules(
-    adata: AnnData,
-    keys: Keys,
-    numbers: np.ndarray,
-    support: np.ndarray,
-    scores: np.ndarray,
-    *,
-    units: Units,
-    resolution: float,
-    min_genes: int,
-) -> None:
-    """Replace any earlier modules. `numbers` has each gene's module, or −1."""
-    names = [f"M{number}" for number in range(len(support))]
-    table = pd.DataFrame(scores, index=adata.obs_names, columns=pd.Index(names, dtype=str))
-    record = ModulesRecord(
+def modules_record(
+    scorer: Scorer, genes: pd.Index, support: np.ndarray, units: Units, resolution: float, min_genes: int
+) -> ModulesRecord:
+    return ModulesRecord(
         format_version=FORMAT_VERSION,
         resolution=resolution,
         min_genes=min_genes,
         units=write_units(units),
-        support=dict(zip(names, support.tolist(), strict=True)),
+        support={f"M{number}": value for number, value in enumerate(support.tolist())},
+        scorer={
+            "genes": genes.to_numpy(dtype=object),
+            "modules": scorer.modules,
+            "weights": scorer.weights,
+            "mean": scorer.mean,
+            "spread": scorer.spread,
+        },
     )
+
+
+def write_modules(
+    adata: AnnData, keys: Keys, record: ModulesRecord, numbers: np.ndarray, scores: np.ndarray
+) -> None:
+    """Replace any earlier modules. `numbers` has each gene's module, or −1."""
+    names = pd.Index([f"M{number}" for number in range(scores.shape[1])], dtype=str)
+    table = pd.DataFrame(scores, index=adata.obs_names, columns=names)
     drop_modules(adata, keys)
     adata.uns[keys.modules] = record
     adata.var[keys.module] = pd.Categorical.from_codes(numbers, table.columns)
@@ -71,8 +78,18 @@ def drop_modules(adata: AnnData, keys: Keys) -> None:
     adata.obsm.pop(keys.module_scores, None)
 
 
+def read_modules(adata: AnnData, keys: Keys) -> ModulesRecord | None:
+    """The record of the modules, which format 1 lacks."""
+    return up_to_date(adata.uns[keys.modules], keys.modules, {}) if keys.modules in adata.uns else None
+
+
 def read_support(adata: AnnData, keys: Keys) -> dict[str, float]:
-    """Each module's support, by name. Modules of format 1 have none."""
-    if keys.modules not in adata.uns:
-        return {}
-    return dict(up_to_date(adata.uns[keys.modules], keys.modules, {})["support"])
+    """Each module's support, by name."""
+    record = read_modules(adata, keys)
+    return {} if record is None else dict(record["support"])
+
+
+def read_scorer(record: ModulesRecord) -> tuple[np.ndarray, Scorer]:
+    """The names of the modules' genes, and what scores them."""
+    stored = record["scorer"]
+    return stored["genes"], Scorer(stored["modules"], stored["weights"], stored["mean"], stored["spread"])

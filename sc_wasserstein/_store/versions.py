@@ -12,7 +12,20 @@ if TYPE_CHECKING:
     Migration = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
 #: Written into every stored result. Raise it, with a migration, when a slot changes its meaning.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+#: The fields that may be `None`. Older readers cannot open a file that holds one, so "" stands for it.
+OPTIONAL = {
+    *("layer", "fit", "pseudocount", "basis", "batch_weights", "landmark_values", "landmark_batches"),
+    *("use_rep", "units", "control", "is_integer", "replicate_key", "gene_symbols"),
+}
+
+
+def storable(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The record as it goes into `.uns`."""
+    return {
+        name: storable(value) if isinstance(value, dict) else "" if value is None else value
+        for name, value in record.items()
+    }
 
 
 def up_to_date(record: Mapping[str, Any], key: str, migrations: Mapping[int, Migration]) -> Any:
@@ -36,5 +49,9 @@ def up_to_date(record: Mapping[str, Any], key: str, migrations: Mapping[int, Mig
 def _loaded(value: Any) -> Any:
     """With its arrays and tables in memory, which in a lazy object they are not."""
     if isinstance(value, dict):
-        return {name: _loaded(item) for name, item in value.items()}
+        return {name: None if _is_absent(name, item) else _loaded(item) for name, item in value.items()}
     return value.to_memory() if hasattr(value, "to_memory") else in_memory(value)
+
+
+def _is_absent(name: str, value: Any) -> bool:
+    return name in OPTIONAL and isinstance(value, str) and not value

@@ -15,6 +15,7 @@ from ..metric._singular_vectors import DENSE_LIMIT
 from .distances import is_result
 from .distances_schema import write_record
 from .modules import drop_modules
+from .versions import storable
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -47,7 +48,7 @@ def require_free(adata: AnnData, keys: Keys) -> None:
 
 def require_free_for_batches(adata: AnnData, keys: Keys) -> None:
     """Refuse a name whose columns for batches are the user's own."""
-    taken = {keys.batch, keys.matched}.intersection(adata.obs.columns).difference(_batch_columns(adata, keys))
+    taken = {keys.batch, keys.matched}.intersection(adata.obs.columns).difference(batch_columns(adata, keys))
     if taken:
         raise ValueError(
             f"key_added={keys.name!r} would replace {sorted(taken)} in .obs, which no fit wrote. "
@@ -70,27 +71,29 @@ def write_metric(
     obsp = graph_slots(metric.neighbours, cells, n_cells, keys)
     if metric.row_distances is not None and (settings.dense or n_cells <= DENSE_LIMIT):
         obsp[keys.name] = spread_square(metric.row_distances, cells, n_cells)
-    gene_distances = metric.column_distances
-    if len(genes) < n_genes:
-        gene_distances = sparse.csr_matrix(sparse_block(gene_distances, genes, n_genes))
+    gene_distances = gene_slot(metric.column_distances, genes, n_genes)
     obsm = {
         keys.coordinates: spread(metric.coordinates, cells, n_cells),
         keys.profiles: spread(metric.profiles, cells, n_cells),
     }
     fit = blake2b(metric.geometry.cost.tobytes(), digest_size=4).hexdigest()
-    obs = read_table(adata.obs).assign(**_marks(cells, n_cells, keys, fit))
+    obs = read_table(adata.obs).assign(**marks(cells, n_cells, keys, fit))
     obs[keys.total] = totals
-    obs = obs.drop(columns=_batch_columns(adata, keys), errors="ignore")
+    obs = obs.drop(columns=batch_columns(adata, keys), errors="ignore")
     if metric.integration is not None:
         obs[keys.batch] = batches
         obs[keys.matched] = spread(metric.integration.matched, cells, n_cells, fill=np.nan)
         obsm[keys.uncorrected] = spread(metric.integration.uncorrected, cells, n_cells)
-    var = read_table(adata.var).assign(**_marks(genes, n_genes, keys, fit))
+    var = read_table(adata.var).assign(**marks(genes, n_genes, keys, fit))
     signal = np.square(metric.problem.gene_loadings).sum(axis=1, dtype=np.float32)
     var[keys.signal] = spread(signal, genes, n_genes, fill=np.nan)
-    record = write_record(metric, settings, layer, adata.var_names, keys, fit=fit, dense=keys.name in obsp)
+    codes = np.zeros(n_cells, dtype=int) if batches is None else batches.codes.astype(int)
+    record = write_record(
+        metric, settings, layer, adata.var_names, keys, fit=fit, dense=keys.name in obsp, batches=codes
+    )
 
-    adata.uns = {**adata.uns, keys.name: record}  # on a view, this makes the copy that the rest go into
+    kept = {name: value for name, value in adata.uns.items() if name != keys.mapping}
+    adata.uns = {**kept, keys.name: storable(record)}  # on a view, this makes the copy that the rest go into
     adata.obs, adata.var = obs, var
     adata.obsp.pop(keys.name, None)
     adata.obsm.pop(keys.uncorrected, None)
@@ -100,7 +103,7 @@ def write_metric(
     adata.obsm.update(obsm)
 
 
-def _batch_columns(adata: AnnData, keys: Keys) -> list[str]:
+def batch_columns(adata: AnnData, keys: Keys) -> list[str]:
     """The columns of `.obs` that an earlier fit with batches wrote."""
     had_batches = keys.uncorrected in adata.obsm or {keys.used, keys.matched} <= set(adata.obs.columns)
     return [keys.batch, keys.matched] if had_batches else []
@@ -113,7 +116,12 @@ def graph_slots(neighbours: Neighbours, cells: np.ndarray, n_cells: int, keys: K
     return {name: sparse.csr_matrix(spread_square(graph, cells, n_cells)) for name, graph in graphs.items()}
 
 
-def _marks(used: np.ndarray, length: int, keys: Keys, fit: str) -> dict[str, np.ndarray | pd.Categorical]:
+def gene_slot(distances: np.ndarray, genes: np.ndarray, n_genes: int) -> np.ndarray | sparse.csr_matrix:
+    """The distances between the genes at these ascending positions, as `.varp` holds them."""
+    return distances if len(genes) == n_genes else sparse.csr_matrix(sparse_block(distances, genes, n_genes))
+
+
+def marks(used: np.ndarray, length: int, keys: Keys, fit: str) -> dict[str, np.ndarray | pd.Categorical]:
     """The columns that say which cells, or genes, took part, and in which fit."""
     return {
         keys.used: np.isin(np.arange(length), used),

@@ -18,7 +18,7 @@ from .._units.record import row_totals
 from .keys import Predicted
 from .prediction_schema import AxesRecord, PredictionParams, PredictionRecord, axes_record
 from .units import write_units
-from .versions import FORMAT_VERSION
+from .versions import FORMAT_VERSION, storable
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -86,7 +86,7 @@ def write_predictions(
         predicted.varm[Predicted.LOADINGS] = components.loadings
     for key in {f"{column}_colors" for column in predicted.obs.columns}.intersection(adata.uns):
         predicted.uns[key] = np.array(adata.uns[key], dtype=object)
-    predicted.uns[Predicted.RECORD] = record
+    predicted.uns[Predicted.RECORD] = storable(record)
     return predicted
 
 

@@ -13,16 +13,16 @@ from .._limits import require_memory
 from .._seeds import seed_from
 from .._workers import Workers
 from .batches.integration import Integration, integrate
-from .iteration.learning import all_cells, all_genes, cell_geometry, learn_costs
+from .learning import all_cells, all_genes, cell_geometry, learn_costs
 from .placing.embedding import Embedding
 from .placing.neighbours import Neighbours
-from .profiles.problem import GeneChoice, Problem, pose
+from .problem import GeneChoice, Problem, pose
 from .profiles.scaling import cells_in
 from .settings import Settings
 
 if TYPE_CHECKING:
     from .._units import StatedUnits
-    from .batches.labels import Batches
+    from ..matching.batches import Batches
     from .iteration.distance import Geometry
     from .iteration.power import SingularVectors
     from .profiles.model import Profiles

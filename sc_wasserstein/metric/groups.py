@@ -14,8 +14,8 @@ import numpy as np
 
 from .. import transport
 from .._limits import even_sample, sample
+from .._matrices import squared_distances, unit
 from .._workers import spans
-from .iteration.regularizers import unit
 from .profiles.model import stack
 
 if TYPE_CHECKING:
@@ -165,10 +165,8 @@ def _evenly(rows: Profiles) -> Profiles:
 
 def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """exp(−squared distance), kept above what float32 can hold."""
-    exponents = 2 * first @ second.T
-    exponents -= np.vecdot(first, first)[:, None]
-    exponents -= np.vecdot(second, second)
-    return np.exp(exponents.clip(-60, 0, out=exponents), out=exponents)
+    exponents = np.minimum(squared_distances(first, second), 60)
+    return np.exp(np.negative(exponents, out=exponents), out=exponents)
 
 
 def _sum_to_later_groups(task: tuple[int, slice], points: np.ndarray, starts: np.ndarray) -> np.ndarray:

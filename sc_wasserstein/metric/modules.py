@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .profiles.genes import moments
+
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable
 
     from scipy import sparse
-
-    from .._expression import Expression
 
 #: As shares of the mean distance between genes: how far a gene may lie from the gene that it follows, and
 #: from its module's clearest gene. The second keeps a continuum from becoming one long chain.
@@ -82,18 +82,33 @@ def _follow_stronger(distances: np.ndarray, resolution: float) -> np.ndarray:
     return hubs
 
 
-def module_scores(expression: Expression, genes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each cell, the sum of its standardised `genes` under each column of `weights`."""
+@dataclass(frozen=True)
+class Scorer:
+    """A module's score is a weighted mean of its standardised genes. Arrays have an entry for each gene."""
 
-    def blocks(rows: np.ndarray | None = None) -> Iterator[sparse.csr_array]:
-        for block in expression.blocks(rows):
-            yield expression.units.log_normalise(block)[:, genes].astype(np.float64)
+    modules: np.ndarray
+    weights: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
 
-    cells = np.flatnonzero(expression.is_cell)
-    sums = np.zeros((2, len(genes)))
-    for block in blocks(cells):
-        sums += block.sum(axis=0), (block * block).sum(axis=0)
-    mean, square = sums / max(len(cells), 1)
-    spread = np.sqrt(np.maximum(square - mean**2, 0))
-    weights = weights / np.where(spread > 0, spread, np.inf)[:, None]
-    return np.vstack([(block @ weights - mean @ weights).astype(np.float32) for block in blocks()])
+    @classmethod
+    def fit(cls, blocks: Iterable[sparse.csr_array], modules: np.ndarray, weights: np.ndarray) -> Scorer:
+        """`blocks` hold cells in these genes."""
+        sums, n_cells = np.zeros((2, len(modules))), 0
+        for block in blocks:
+            mean, variance = moments(block)
+            sums += block.shape[0] * np.array([mean, variance + mean**2])
+            n_cells += block.shape[0]
+        mean, square = sums / max(n_cells, 1)
+        return cls(modules, weights, mean, np.sqrt(np.maximum(square - mean**2, 0)))
+
+    def __call__(
+        self, blocks: Iterable[sparse.csr_array], is_measured: np.ndarray | bool = True
+    ) -> np.ndarray:
+        """Cells by modules. A module of which no gene was measured is NaN."""
+        weights = (self.modules[:, None] == np.arange(self.modules.max(initial=-1) + 1)) * (
+            self.weights * is_measured
+        )[:, None]
+        weights /= np.where(weights.any(axis=0), weights.sum(axis=0), np.nan)
+        weights /= np.where(self.spread > 0, self.spread, np.inf)[:, None]
+        return np.vstack([(block @ weights - self.mean @ weights).astype(np.float32) for block in blocks])

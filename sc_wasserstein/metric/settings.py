@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
 from ..transport import Method
 from .iteration.half_sweep import Scale
 from .iteration.regularizers import Regularizer
+from .profiles.scaling import Transform
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-Transform = Literal["auto", "log1p"] | None
 #: ε as a multiple of the mean cost, where the bound ranks pairs as the divergence does; and the paper's.
 DEFAULT_EPSILON: dict[Scale, float] = {"mean": 1.5, "max": 0.1}
 

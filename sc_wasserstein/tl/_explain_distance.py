@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._read.annotation import gene_names, locate, read_labels, require
+from .._read.gene_names import positions_of
 from .._report import warn
 from .._store.distances import Stored
 from ..metric.groups import mean_histogram, net_flow
@@ -82,9 +83,8 @@ def explain_distance(
     require(by, ("gene", "module"), "choice of by")
     members = [_members(stored, end, groupby) for end in (source, target)]
     # A position is −1 where the gene has been dropped or renamed since the fit.
-    fitted_names, positions = (
-        array[stored.record["model"]["bins"]] for array in stored.model_genes(adata.var_names)
-    )
+    bins, model_genes = stored.record["model"]["bins"], stored.model_genes()
+    fitted_names, positions = model_genes[bins], positions_of(model_genes, adata.var_names)[bins]
     if positions.max() < 0:
         fault = "The genes were renamed after the fit. Restore their names, and pass gene_symbols instead."
         if by == "module":

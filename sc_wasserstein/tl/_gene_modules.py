@@ -9,15 +9,17 @@ import numpy as np
 from .._matrices import spread
 from .._report import warn
 from .._store.distances import Stored
-from .._store.modules import write_modules
+from .._store.modules import modules_record, write_modules
 from .._store.target import writable
-from ..metric.modules import find_modules, module_scores, signal_beyond_noise
+from ..metric.modules import Scorer, find_modules, signal_beyond_noise
 from ..metric.profiles.components import stands_out
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from types import EllipsisType
 
     from anndata import AnnData
+    from scipy import sparse
 
     from .._store.distances_schema import DistancesRecord
     from .._units import StatedUnits
@@ -81,18 +83,20 @@ def gene_modules(
     modules = find_modules(stored.gene_distances(genes), strength, resolution, min_genes)
     if not len(modules.support):
         _warn_of_none(int((strength > 0).sum()), min_genes)
-    weights = (modules.numbers[:, None] == np.arange(len(modules.support))) * signal[:, None]
-    scores = module_scores(expression, genes, weights / weights.sum(axis=0))
+    is_member = modules.numbers >= 0
+    members = genes[is_member]
 
+    def blocks(rows: np.ndarray | None = None) -> Iterator[sparse.csr_array]:
+        return (expression.units.log_normalise(block)[:, members] for block in expression.blocks(rows))
+
+    scorer = Scorer.fit(
+        blocks(np.flatnonzero(expression.is_cell)), modules.numbers[is_member], signal[is_member]
+    )
+    record = modules_record(
+        scorer, adata.var_names[members], modules.support, expression.units, resolution, min_genes
+    )
     write_modules(
-        target,
-        stored.keys,
-        spread(modules.numbers, genes, adata.n_vars, fill=-1),
-        modules.support,
-        scores,
-        units=expression.units,
-        resolution=resolution,
-        min_genes=min_genes,
+        target, stored.keys, record, spread(modules.numbers, genes, adata.n_vars, fill=-1), scorer(blocks())
     )
     return target if copy else None
 

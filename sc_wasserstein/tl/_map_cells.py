@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._read.annotation import gene_names, read_labels
+from .._blas import one_blas_thread
+from .._matrices import in_memory
+from .._read.annotation import read_labels
 from .._read.batches import as_names, numbered, read_batches
-from .._read.matrix import read_expression
-from .._report import warn
+from .._read.gene_names import positions_of
 from .._store.distances import Stored
-from .._store.keys import Keys
-from .._store.mapping import require_room, write_mapping
+from .._store.keys import UMAP, Keys
+from .._store.mapping import UNKNOWN, Mapping, has_own_umap, require_room, write_mapping
+from .._store.modules import read_modules, read_scorer
+from .._store.query import read_query
 from .._store.target import writable
+from .._store.write_distances import require_free_for_batches
 from .._workers import Workers
-from ..metric.batches.labels import Batches
-from ..metric.placing.mapping import map_profiles
-from ..metric.placing.new_cells import NewCells
+from ..matching.batches import Batches
+from ..metric.mapping.labels import place_on
+from ..metric.mapping.mapped import map_query
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
+    import pandas as pd
     from anndata import AnnData
     from distributed import Client
 
     from .._units import StatedUnits
+    from ..metric.mapping.query import Query
 
 
 def map_cells(
@@ -45,21 +52,21 @@ def map_cells(
     client: Client | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Place new cells in a reference's geometry without refitting, and transfer its labels.
+    """Place new cells in a reference's geometry, which stays as it is, and transfer its labels.
 
     The new cells are a new batch, whose offset is estimated from their matches in the reference. So
     map a sample's cells together: they may be of one type, or few, but a whole sample is placed best.
-    The reference's own cells land on themselves.
+    The reference's own cells land on themselves. The result is an ordinary one, for any tool or plot.
 
     Parameters
     ----------
     adata
-        The new cells: counts or log-normalised expression, best with all genes.
+        The new cells: counts or log-normalised expression, of all genes or of a panel.
     reference
         After `tl.singular_vectors`. Its expression is not read, so it may be backed. If it was fitted
         with a `transform` other than `"auto"`, no offset is removed.
     labels
-        Columns of `reference.obs` to transfer, by a weighted vote of the nearest reference cells.
+        Columns of `reference.obs` to transfer. Cells with no label, or `"unknown"`, take no part in that.
     batch_key
         Columns of `adata.obs`, if the new cells are of several batches. Each gets its own offset.
     layer
@@ -69,7 +76,7 @@ def map_cells(
     gene_symbols
         Match genes by this column of `.var`, in each of the two objects that has it, instead of by name.
     n_neighbors
-        The number of reference cells that vote.
+        The number of reference cells that give a cell its place on the UMAP.
     key
         The `key_added` of the reference's singular vectors.
     key_added
@@ -86,59 +93,59 @@ def map_cells(
     AnnData | None
         `None`, or the copy. These slots are set, and those of an earlier mapping are removed:
 
-        - `.obsm["X_wsv"]`, `.obsm["wsv_profiles"]`: coordinates and profiles on the reference's axes.
+        - `.obs["wsv_<label>"]`: the label as text, or `"unknown"` for a cell like nothing in the reference.
+        - `.obs["wsv_<label>_nearest"]`, `.obs["wsv_<label>_confidence"]`: the best of the reference's
+          labels, and the probability that it is right.
         - `.obs["wsv_novelty"]`: how much farther the cell lies from the reference than the batch effect
-          explains, where the mean distance between cells is one. It is high for a type that the
-          reference lacks.
-        - `.obs["wsv_<label>"]`, `.obs["wsv_<label>_confidence"]`: the winner; and its share of the vote,
-          which is lowered for novel cells.
-        - `.obs["wsv_used"]`: false for cells that express none of the reference's genes.
+          explains. It is near zero for known types, and cells above one are unknown.
+        - `.obsm["X_umap"]`: the cells' places on the reference's UMAP, unless they have their own.
+        - The slots of `tl.singular_vectors`, on the reference's axes and with its gene distances; and those
+          of `tl.gene_modules`, if the reference has modules.
         - `.uns["wsv_mapping"]`: the `labels`, and the `missing_genes` of the reference that `adata` lacks.
 
     Warns
     -----
     DataWarning
-        If genes are missing, or cells express none. With more than half missing, it refuses.
+        If genes are missing, or cells express none.
     """
     stored, target = Stored.of(reference, key), writable(adata, copy=copy)
     keys, workers = Keys.of(key_added or key), Workers(n_jobs, client)
     if not isinstance(n_neighbors, Integral) or n_neighbors < 1:
         raise ValueError(f"n_neighbors must be an integer of at least 1, not {n_neighbors}.")
-    known = np.flatnonzero(stored.used_cells)
-    wanted = {name: read_labels(reference, name).iloc[known] for name in as_names(labels)}
+    cells = np.flatnonzero(stored.used_cells)
+    wanted = {name: read_labels(reference, name).iloc[cells] for name in as_names(labels)}
     require_room(adata, keys, wanted)
     named = read_batches(adata, as_names(batch_key))
-    batches = Batches(np.zeros(adata.n_obs, dtype=int), 1) if named is None else numbered(named)
+    if named is not None:
+        require_free_for_batches(adata, keys)
+    batches = Batches.of(np.zeros(adata.n_obs, dtype=int)) if named is None else numbered(named)
 
-    model = stored.geometry.model
-    located, missing = _match_genes(stored, adata, gene_symbols)
-    is_needed = np.isin(np.arange(adata.n_vars), located[model.genes])
-    expression = read_expression(adata, layer, units=units, features=is_needed)
-    new = NewCells.read(expression, model, located, workers)
-    if n_empty := adata.n_obs - len(new.rows):
-        warn(f"{n_empty:,} cells express none of the reference's genes, or look empty, and are not mapped.")
+    with one_blas_thread():
+        known = stored.reference(cells)
+        query, located = read_query(adata, stored, known, layer, units, gene_symbols, workers)
+        mapped = map_query(query, batches[query.rows], known, stored.record["params"]["n_neighbors"], workers)
+        transfers = {name: (column.dtype, mapped.transfer(_codes(column))) for name, column in wanted.items()}
+        umap = None
+        if UMAP in reference.obsm and not has_own_umap(adata, keys):
+            picture = np.asarray(in_memory(reference.obsm[UMAP]))[cells]
+            umap = place_on(picture, stored.coordinates[cells], mapped.coordinates, n_neighbors, workers)
+        scores = _module_scores(query, stored)
 
-    mapped = map_profiles(new, batches[new.rows], stored.reference(known), n_neighbors, workers)
-
-    write_mapping(target, keys, mapped, new.rows, wanted, missing)
+    found = Mapping(query.rows, mapped, query.profiles, named, transfers, located, scores, umap)
+    write_mapping(target, keys, stored, found, layer)
     return target if copy else None
 
 
-def _match_genes(stored: Stored, adata: AnnData, gene_symbols: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Where the reference's genes are in `adata`, and the names of those in use that are not."""
-    in_reference = gene_symbols if gene_symbols in stored.adata.var.columns else None
-    in_query = None if in_reference and gene_symbols not in adata.var.columns else gene_symbols
-    names, located = stored.model_genes(gene_names(adata, in_query), in_reference)
-    needed = stored.record["model"]["profile_genes"]
-    missing = names[needed][located[needed] < 0]
-    summary = (
-        f"{len(missing):,} of the reference's {len(needed):,} genes are missing, such as {list(missing[:3])}."
+def _codes(labels: pd.Series) -> np.ndarray:
+    return labels.where(labels != UNKNOWN).cat.codes.to_numpy(dtype=int)
+
+
+def _module_scores(query: Query, stored: Stored) -> np.ndarray | None:
+    record = read_modules(stored.adata, stored.keys)
+    if record is None or "scorer" not in record:
+        return None
+    names, scorer = read_scorer(record)
+    genes, scaling = positions_of(names, stored.model_genes()), replace(query.model.scaling, pseudocount=1)
+    return scorer(
+        (scaling(block)[:, genes] for block in query.blocks()), query.is_measured[genes] & (genes >= 0)
     )
-    if len(missing) > len(needed) / 2:
-        raise ValueError(
-            f"{summary} Name genes as the reference does, or pass gene_symbols; or refit the reference on "
-            "the genes that both have."
-        )
-    if len(missing):
-        warn(f"{summary} The rest are used.")
-    return located, missing

@@ -16,7 +16,7 @@ from .._store.target import writable
 from .._store.write_distances import require_free, require_free_for_batches, write_metric
 from .._workers import Workers
 from ..metric._singular_vectors import fit_metric
-from ..metric.profiles.problem import GeneChoice
+from ..metric.problem import GeneChoice
 from ..metric.settings import Settings
 
 if TYPE_CHECKING:
@@ -155,7 +155,8 @@ def singular_vectors(
     ConvergenceWarning
         If `max_iter` sweeps were not enough, or restarts disagree.
     DataWarning
-        If cells are empty, genes in `keep_genes` have no expression, or nothing stands above the noise.
+        If batches may share no cells, cells are empty, genes in `keep_genes` have no expression, or
+        nothing stands above the noise.
 
     Examples
     --------
@@ -201,6 +202,8 @@ def singular_vectors(
     batches = None if labels is None else numbered(labels)
     metric = fit_metric(expression, choice, batches, settings, workers)
     _warn_about(metric, settings, adata.n_obs, names, is_named)
+    if labels is not None:
+        _warn_about_batches(metric, labels)
 
     write_metric(target, keys, metric, settings, layer, expression.totals, labels)
     chosen = target.uns[key_added]["settings"]
@@ -230,4 +233,20 @@ def _warn_about(
         warn(
             "The cells show no structure above what noise would give, so their neighbours, and the genes', "
             "may be near by chance. Do not read clusters into them. The result is stored all the same."
+        )
+
+
+def _warn_about_batches(metric: Metric, labels: pd.Categorical) -> None:
+    assert metric.integration is not None
+    has_cells = np.isin(np.arange(len(labels.categories)), labels.codes[metric.rows])
+    if left := list(labels.categories[has_cells & (metric.integration.support < 0.5)]):
+        warn(
+            f"Nothing shows that the batches {left[:10]} share a kind of cell with the others, so they were "
+            "left where they are. A batch of one type cannot be told from a strong batch effect: if you know "
+            "that it is one, raise batch_tolerance. If each batch is another type, leave batch_key out."
+        )
+    elif metric.integration.may_be_types:
+        warn(
+            "Each batch looks like one kind of cell, far from the others, and they were merged as the same "
+            "kind. That is right for one cell line. If they are sorted cell types, leave batch_key out."
         )

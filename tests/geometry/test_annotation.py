@@ -11,8 +11,8 @@ import scanpy as sc
 from scipy import sparse
 
 import sc_wasserstein as sw
-from sc_wasserstein.metric import _singular_vectors
-from sc_wasserstein.metric.profiles import components, problem
+from sc_wasserstein.metric import _singular_vectors, problem
+from sc_wasserstein.metric.profiles import components
 from sc_wasserstein.metric.settings import Settings
 
 

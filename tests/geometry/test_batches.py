@@ -8,8 +8,8 @@ import pytest
 from scipy import sparse
 
 import sc_wasserstein as sw
-from sc_wasserstein.metric.batches.agreement import disagreement
-from sc_wasserstein.metric.batches.labels import Batches
+from sc_wasserstein.matching.batches import Batches
+from sc_wasserstein.matching.plans import disagreement
 
 N_GENES, N_MARKERS = 200, 15
 #: The last genes are raised in every other batch, whatever the cell.
@@ -108,13 +108,29 @@ def test_small_batches_find_their_types(mixes):
 
 
 def test_a_batch_of_one_type_joins_that_type_or_stays_apart():
-    alone = fit(batches_of([60, 60, 60], [0, 0, 0, 60], effect=0.15))
+    with pytest.warns(sw.DataWarning, match="left where they are"):
+        alone = fit(batches_of([60, 60, 60], [0, 0, 0, 60], effect=0.15))
     assert share_alike(alone, "type").min() == 1
     assert alone.var["wsv_signal"][3 * N_MARKERS : 4 * N_MARKERS].median() > 0.4
     shared = fit(batches_of([60, 60, 60], [0, 0, 60], effect=0.15))
     assert share_alike(shared, "batch")[-60:].mean() < 0.65
-    homogeneous = fit(batches_of([100], [100]))
+    with pytest.warns(sw.DataWarning, match="sorted cell types"):
+        homogeneous = fit(batches_of([100], [100]))
     assert share_alike(homogeneous, "batch").mean() < 0.65
+
+
+@pytest.mark.parametrize("mixes", [([60, 50, 0, 0], [0, 0, 50, 60]), ([60, 40, 30], [0, 0, 0, 50, 30, 5])])
+def test_batches_with_no_type_in_common_stay_where_they_are(mixes):
+    adata = batches_of(*mixes, effect=0)
+    with pytest.warns(sw.DataWarning, match="left where they are"):
+        found = fit(adata)
+    assert np.corrcoef(found.obsp["wsv"].ravel(), fit(adata, None).obsp["wsv"].ravel())[0, 1] > 0.99
+
+
+def test_one_cell_fewer_changes_few_neighbours():
+    adata = batches_of([500, 300, 200], [200, 400, 300])
+    whole, fewer = (fit(cells).obsp["wsv_distances"] > 0 for cells in (adata, adata[1:]))
+    assert whole[1:, 1:].multiply(fewer).sum() > 0.9 * fewer.sum()
 
 
 def test_genes_that_a_batch_never_measured_keep_their_place():
@@ -162,7 +178,9 @@ def test_slots_survive_saving_and_go_with_a_new_fit(joint, tmp_path):
     [
         ({"batch_key": "bacth"}, "'batch'"),
         ({"batch_key": ["batch", "gaps"]}, r"34 cells have no batch in .obs\['gaps'\]"),
-        ({"batch_key": "number"}, "340 batches"),
+        ({"batch_key": "number"}, "looks like a measurement"),
+        ({"batch_key": "rounded"}, "looks like a measurement"),
+        ({"batch_key": "text"}, "340 batches"),
         ({"batch_key": "batch", "transform": None}, "transform='auto'"),
         ({"batch_key": "batch", "batch_tolerance": 0}, "batch_tolerance"),
         ({"batch_key": "batch", "key_added": "my"}, "my_batch"),
@@ -171,6 +189,7 @@ def test_slots_survive_saving_and_go_with_a_new_fit(joint, tmp_path):
 def test_refusals_write_nothing(study, options, message):
     adata, number = study.copy(), np.arange(study.n_obs)
     adata.obs = adata.obs.assign(number=number, gaps=np.where(number % 10, 1, np.nan), my_batch="mine")
+    adata.obs = adata.obs.assign(rounded=(number % 50) / 7, text=number.astype(str))
     before = repr(adata)
     with pytest.raises(ValueError, match=message):
         sw.tl.singular_vectors(adata, **options)
@@ -213,6 +232,7 @@ def test_a_new_batch_loses_its_offset_and_its_new_type_stands_out(joint, new_bat
     mapped = sw.tl.map_cells(new_batch, reference=joint, labels="type", copy=True).obs
     known, new = mapped[mapped["type"] != "5"], mapped[mapped["type"] == "5"]
     assert list(known["wsv_type"]) == list(known["type"])
+    assert (new["wsv_type"] == "unknown").all()
     assert new["wsv_novelty"].median() > known["wsv_novelty"].quantile(0.95)
     assert new["wsv_type_confidence"].median() < 0.5 < known["wsv_type_confidence"].median()
 
@@ -220,7 +240,7 @@ def test_a_new_batch_loses_its_offset_and_its_new_type_stands_out(joint, new_bat
 @pytest.mark.parametrize("cells", [slice(40), slice(80), slice(0, 120, 30), slice(1)])
 def test_a_query_may_be_of_one_type_or_few_cells(joint, new_batch, cells):
     mapped = sw.tl.map_cells(new_batch[cells], reference=joint, labels="type", copy=True).obs
-    assert list(mapped["wsv_type"]) == list(mapped["type"])
+    assert list(mapped["wsv_type_nearest"]) == list(mapped["type"])
 
 
 @pytest.mark.parametrize("kept", [slice(3), slice(50)])

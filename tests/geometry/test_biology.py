@@ -8,7 +8,8 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
 
 import sc_wasserstein as sw
-from sc_wasserstein.metric.profiles import components, genes, problem
+from sc_wasserstein.metric import problem
+from sc_wasserstein.metric.profiles import components, genes
 
 
 def purity(adata, labels):

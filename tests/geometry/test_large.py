@@ -7,9 +7,9 @@ import scanpy as sc
 from scipy.spatial.distance import cdist
 
 import sc_wasserstein as sw
+from sc_wasserstein.metric import problem
 from sc_wasserstein.metric.placing import search
 from sc_wasserstein.metric.placing.neighbours import Neighbours
-from sc_wasserstein.metric.profiles import problem
 
 
 def test_neighbours_without_all_pairs_are_the_nearest(simulate, monkeypatch):

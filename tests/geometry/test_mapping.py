@@ -28,13 +28,15 @@ def test_the_references_own_cells_return_to_their_places(counts, options, log):
     assert again.obs["wsv_novelty"].max() < 1e-3
 
 
-def test_labels_transfer_and_the_cells_own_are_kept(fitted, query):
-    fitted.obs.loc[fitted.obs_names[::3], "type"] = np.nan
+@pytest.mark.parametrize("none", [np.nan, "unknown"])
+def test_labels_transfer_and_the_cells_own_are_kept(fitted, query, none):
+    fitted.obs["type"] = fitted.obs["type"].astype(object).where(np.arange(90) % 3 > 0, none)
     before = query.obs["type"].copy()
     sw.tl.map_cells(query, reference=fitted, labels="type")
     assert query.obs["type"].equals(before)
-    assert query.obs["wsv_type"].equals(before)
-    assert query.obs["wsv_type_confidence"].between(0.2, 1 + 1e-6).all()
+    assert list(query.obs["wsv_type_nearest"]) == list(before)
+    assert list(query.obs["wsv_type"]) == list(before)
+    assert query.obs["wsv_type_confidence"].between(0.75, 1).all()
 
 
 def test_missing_genes_are_reported(fitted, query):
@@ -43,14 +45,16 @@ def test_missing_genes_are_reported(fitted, query):
             query[:, np.arange(60) % 3 > 0], reference=fitted, labels=["type"], copy=True
         )
     assert set(mapped.uns["wsv_mapping"]["missing_genes"]) == set(fitted.var_names[::3])
-    assert mapped.obs["wsv_type"].equals(query.obs["type"])
+    assert mapped.obs["wsv_type_nearest"].equals(query.obs["type"])
 
 
 def test_a_type_that_the_reference_lacks_is_novel(fitted, simulate):
-    query = simulate([10, 10, 10, 10], seed=1)
-    sw.tl.map_cells(query, reference=fitted)
+    query = simulate([30, 30, 30, 30], seed=1)
+    sw.tl.map_cells(query, reference=fitted, labels="type")
+    assert list(query.obs["wsv_type"] == "unknown") == list(np.arange(120) >= 90)
+    assert query.obs["wsv_type_nearest"].isin(fitted.obs["type"]).all()
     novelty = query.obs["wsv_novelty"]
-    assert novelty[30:].min() > novelty[:30].max()
+    assert novelty[90:].min() > 1 > novelty[:90].max()
 
 
 def test_empty_cells_get_no_label(fitted, query):
@@ -70,7 +74,7 @@ def test_refusals_write_nothing(fitted, query):
     partial = sc.pp.log1p(partial[:, :40], copy=True)
     sw.tl.singular_vectors(partial)
     for adata, options, match in (
-        (query[:, :20], {"reference": fitted}, "40 of the reference's 60 genes"),
+        (query[:, :5], {"reference": fitted}, r"5 of the reference's 60 genes.*'gene5'.*'gene0'"),
         (query, {"reference": fitted, "labels": "tpye"}, "'type'"),
         (query, {"reference": query}, "no singular vectors"),
         (query, {"reference": partial}, "Log-normalise them"),
@@ -114,9 +118,9 @@ def test_mapping_again_removes_the_earlier_labels(fitted, query, earlier):
     elif earlier == "joined":
         query = ad.concat([query[:10], query[10:]])
     sw.tl.map_cells(query, reference=fitted)
-    assert set(query.obs) == {"type", "wsv_used", "wsv_novelty"}
-    assert list(query.uns) == ["wsv_mapping"]
-    assert query.uns["wsv_mapping"]["format_version"] == 2
+    assert set(query.obs) == {"type", "wsv_used", "wsv_fit", "wsv_novelty"}
+    assert set(query.uns) == {"wsv", "wsv_mapping"}
+    assert query.uns["wsv_mapping"]["format_version"] == 3
 
 
 @pytest.mark.parametrize(
@@ -149,3 +153,99 @@ def test_genes_are_matched_by_symbol_and_units_can_be_stated(counts, query, rena
     query.X = np.log2(1 + query.X.toarray() * np.random.default_rng(0).uniform(1, 2, (30, 1)))
     sw.tl.map_cells(query, reference=counts, gene_symbols="symbol", units="log2")
     np.testing.assert_allclose(query.obsm["X_wsv"], expected.obsm["X_wsv"], atol=5e-3)
+
+
+@pytest.mark.parametrize("sizes", [[0, 0, 0, 40], [0, 0, 0, 30, 30]])
+def test_a_query_of_nothing_but_new_types_is_unknown(fitted, simulate, sizes):
+    mapped = sw.tl.map_cells(simulate(sizes, seed=1), reference=fitted, labels="type", copy=True)
+    assert (mapped.obs["wsv_type"] == "unknown").mean() > 0.9
+
+
+@pytest.mark.parametrize("sizes", [[1], [4], [60], [5, 5, 5], [800, 800, 800]])
+def test_known_cells_are_not_unknown_in_any_number(fitted, simulate, sizes):
+    mapped = sw.tl.map_cells(simulate(sizes, seed=1), reference=fitted, labels="type", copy=True)
+    assert (mapped.obs["wsv_type"].astype(str) == mapped.obs["type"]).mean() > 0.98
+
+
+def test_a_type_that_was_dropped_after_the_fit_is_unknown(fitted, simulate):
+    query = simulate([30, 30, 30], seed=1)
+    sw.tl.map_cells(query, reference=fitted[:70], labels="type")
+    assert list(query.obs["wsv_type"] == "unknown") == list(np.arange(90) >= 60)
+
+
+def test_zeros_that_pad_a_panel_count_as_missing(fitted, query):
+    is_kept = np.arange(60) % 3 == 0
+    padded = query.copy()
+    padded.X = query.X.toarray() * is_kept
+    with pytest.warns(sw.DataWarning, match="40 of the reference's 60 genes"):
+        both = [
+            sw.tl.map_cells(q, reference=fitted, labels="type", copy=True)
+            for q in (padded, query[:, is_kept])
+        ]
+    np.testing.assert_allclose(*(mapped.obsm["X_wsv"] for mapped in both), atol=1e-4)
+    assert list(both[0].obs["wsv_type"]) == list(query.obs["type"])
+
+
+@pytest.mark.parametrize(
+    ("known", "new"),
+    [("Cd{}", "CD{}"), ("ENSG0{}", "ENSG0{}.5"), ("GRCh38_A{}", "A{}"), ("A{}", "mm10___a{}")],
+)
+def test_other_spellings_of_the_genes_are_found(counts, query, known, new):
+    expected = sw.tl.map_cells(query, reference=sw.tl.singular_vectors(counts, copy=True), copy=True)
+    counts.var_names, query.var_names = ([form.format(n) for n in range(60)] for form in (known, new))
+    sw.tl.map_cells(query, reference=sw.tl.singular_vectors(counts, copy=True))
+    np.testing.assert_allclose(query.obsm["X_wsv"], expected.obsm["X_wsv"], atol=1e-4)
+
+
+def test_numbers_that_name_other_genes_are_refused(counts, query):
+    reference = sw.tl.singular_vectors(ad.AnnData(counts.X), copy=True)
+    sw.tl.map_cells(ad.AnnData(query.X), reference=reference)
+    with pytest.raises(ValueError, match=r"named by numbers.*gene_symbols"):
+        sw.tl.map_cells(ad.AnnData(query.X[:, ::-1]), reference=reference)
+
+
+@pytest.fixture
+def atlas(fitted):
+    sw.tl.gene_modules(fitted)
+    fitted.obsm["X_umap"] = np.c_[10 * fitted.obs["type"].cat.codes, np.linspace(0, 1, 90)]
+    return fitted
+
+
+@pytest.mark.parametrize("batch_key", [None, "half"])
+def test_a_mapped_query_is_an_ordinary_result(atlas, query, batch_key, tmp_path):
+    query.obs["half"] = np.arange(30) % 2
+    sw.tl.map_cells(
+        query[:, ::-1], reference=atlas, labels="type", batch_key=batch_key, copy=True
+    ).write_h5ad(tmp_path / "q.h5ad")
+    mapped = ad.read_h5ad(tmp_path / "q.h5ad")
+    np.testing.assert_allclose(mapped.obsm["X_umap"][:, 0], 10 * query.obs["type"].cat.codes, atol=0.1)
+    genes = atlas.var_names[:5]
+    np.testing.assert_array_equal(*(sw.get.gene_distances(adata, genes) for adata in (mapped, atlas)))
+    between_types = [sw.tl.group_distances(adata, groupby="type") for adata in (mapped, atlas)]
+    np.testing.assert_allclose(*between_types, rtol=0.3)
+    sw.tl.neighbors(mapped, n_neighbors=5)
+    sw.pl.explanation(sw.tl.explain_distance(mapped, groupby="type", source="T/0", target="T/1"), show=False)
+    for plot in (sw.pl.cell_distances, sw.pl.module_scores, *[sw.pl.batch_mixing] * (batch_key is not None)):
+        plot(mapped, "wsv_type", show=False)
+    sw.tl.gene_modules(mapped)
+    sw.tl.map_cells(query, reference=mapped, labels="type")
+
+
+def test_module_scores_are_on_the_references_scale(atlas, counts):
+    mapped = sw.tl.map_cells(counts[:20], reference=atlas, copy=True)
+    np.testing.assert_allclose(
+        mapped.obsm["wsv_module_scores"], atlas.obsm["wsv_module_scores"][:20], atol=1e-4
+    )
+    assert mapped.var["wsv_module"].equals(atlas.var["wsv_module"])
+
+
+def test_only_a_umap_that_a_mapping_wrote_is_replaced(atlas, query):
+    own = query.copy()
+    own.obsm["X_umap"] = np.zeros((30, 2))
+    for adata in (own, query):
+        sw.tl.map_cells(adata, reference=atlas)
+    atlas.obsm["X_umap"] += 100
+    for adata in (own, query):
+        sw.tl.map_cells(adata, reference=atlas)
+    assert not own.obsm["X_umap"].any()
+    assert query.obsm["X_umap"].min() >= 100

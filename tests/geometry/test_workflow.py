@@ -53,7 +53,7 @@ def test_results_survive_saving(counts, simulate, tmp_path, kind, options):
     sw.tl.gene_modules(counts)
     getattr(counts, f"write_{kind}")(tmp_path / f"result.{kind}")
     loaded = getattr(ad, f"read_{kind}")(tmp_path / f"result.{kind}")
-    assert loaded.uns["wsv"]["format_version"] == 2
+    assert loaded.uns["wsv"]["format_version"] == 3
     for found, expected in zip(answers(loaded), answers(counts), strict=True):
         pd.testing.assert_frame_equal(found, expected)
     mapped = [sw.tl.map_cells(simulate([3, 3, 3], seed=1), reference=r, copy=True) for r in (loaded, counts)]

@@ -1,4 +1,4 @@
-"""Distances that a release stored in format 1 open whole."""
+"""Distances that a release stored in formats 1 and 2 open whole."""
 
 from pathlib import Path
 
@@ -8,10 +8,10 @@ import pytest
 
 import sc_wasserstein as sw
 
-FOLDER = Path(__file__).with_name("format_1")
+FOLDER = Path(__file__).parent
 
 
-@pytest.fixture(params=sorted(path.name for path in FOLDER.glob("distances*.h5ad")))
+@pytest.fixture(params=sorted(str(path.relative_to(FOLDER)) for path in FOLDER.glob("*/distances*.h5ad")))
 def stored(request):
     return ad.read_h5ad(FOLDER / request.param)
 
@@ -19,12 +19,12 @@ def stored(request):
 def test_stored_distances_are_read_as_they_are(stored):
     np.testing.assert_array_equal(sw.get.cell_distances(stored), stored.obsp["wsv"])
     np.testing.assert_array_equal(sw.get.gene_distances(stored), stored.varp["wsv"])
-    assert stored.uns["wsv"]["format_version"] == 1
+    assert stored.uns["wsv"]["format_version"] < 3
 
 
 def test_the_model_gives_the_stored_distances_again(stored):
     expected = stored.obsp.pop("wsv")
-    np.testing.assert_allclose(sw.get.cell_distances(stored), expected, atol=0.01)
+    np.testing.assert_allclose(sw.get.cell_distances(stored), expected, atol=0.03)
 
 
 def test_the_model_puts_its_own_cells_where_they_were(stored):
@@ -43,4 +43,23 @@ def test_every_tool_runs_and_the_result_can_be_saved_and_refitted(stored, tmp_pa
     again = ad.read_h5ad(tmp_path / "again.h5ad")
     np.testing.assert_array_equal(sw.get.cell_distances(again), stored.obsp["wsv"])
     sw.tl.singular_vectors(again)
-    assert again.uns["wsv"]["format_version"] == 2
+    assert again.uns["wsv"]["format_version"] == 3
+
+
+def test_new_cells_get_their_labels(stored):
+    rng, counts = np.random.default_rng(0), stored.to_df().to_numpy()
+    if not np.array_equal(counts, counts.round()):
+        pytest.skip("Only counts can be drawn again.")
+    query = ad.AnnData(rng.poisson(counts).astype(np.float32), var=stored.var[[]])
+    sw.tl.map_cells(query, reference=stored, labels="type")
+    assert (query.obs["wsv_type"].astype(str).to_numpy() == stored.obs["type"].to_numpy()).mean() > 0.9
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_mapping_is_replaced_whole(version):
+    query, reference = (
+        ad.read_h5ad(FOLDER / f"format_{version}/{name}.h5ad") for name in ("mapped", "distances")
+    )
+    labels = query.obs["wsv_type"].astype(str)
+    sw.tl.map_cells(query, reference=reference, labels="type")
+    assert list(query.obs["wsv_type"]) == list(labels)

@@ -51,7 +51,7 @@ def test_the_result_describes_its_cells(counts):
     record = predicted.uns["parallel_trends"]
     assert list(record["weights"].index) == ["g1", "g2"]
     assert record["weights"]["weight"].sum() == pytest.approx(1)
-    assert (record["format_version"], record["transform"]) == (2, "log_normalise")
+    assert (record["format_version"], record["transform"]) == (3, "log_normalise")
 
 
 @pytest.mark.parametrize("prepare", [AnnData.copy, log_normalised])

@@ -230,9 +230,9 @@ def test_a_result_survives_saving(tmp_path):
 def test_format_1_opens_whole():
     result = read_h5ad(Path(__file__).parents[1] / "stored/format_1/treatment_effect.h5ad")
     stored, record = result.uns["treatment_effect"], read_effect(result)
-    today = effect(experiment(), **QUICK)
+    today = read_effect(sw.tl.treatment_effect(experiment(), target=0, **KEYS | QUICK))
     assert (record.keys(), record["params"]) == (today.keys(), today["params"])
-    assert (record["format_version"], record["independent"]) == (2, "cells")
+    assert (record["format_version"], record["independent"]) == (3, "cells")
     for name in ("genes", "populations"):
         assert_frame_equal(record[name], stored[name])
         assert record[name].columns.tolist() == today[name].columns.tolist()

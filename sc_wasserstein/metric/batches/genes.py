@@ -14,8 +14,8 @@ from ..profiles.genes import cautious_spread, count_detections, moments
 if TYPE_CHECKING:
     from scipy import sparse
 
+    from ...matching.batches import Batches
     from ..profiles.components import Components
-    from .labels import Batches
 
 #: Components are fitted on the genes that all batches measured, if those are at least this share.
 ENOUGH_SHARED = 0.2

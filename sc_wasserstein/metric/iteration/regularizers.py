@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from ..._matrices import squared_distances
 from ..._workers import Workers, spans
 
 if TYPE_CHECKING:
@@ -18,11 +19,6 @@ if TYPE_CHECKING:
 Regularizer = Literal["spectral", "l1", "l2"]
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """Rows scaled to length one. The spectral R is the chord between them."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-150)
-
-
 def regularizer_between(kind: Regularizer, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """R from each row of `first` to each row of `second`: unit scores if spectral, else histograms."""
     first, second = first.astype(np.float64, copy=False), second.astype(np.float64, copy=False)
@@ -31,10 +27,7 @@ def regularizer_between(kind: Regularizer, first: np.ndarray, second: np.ndarray
         values = first.sum(axis=1)[:, None] + second.sum(axis=1)
         values -= 2 * _shared_mass(rows.indptr, rows.indices, rows.data, np.ascontiguousarray(second.T))
     else:
-        values = first @ second.T
-        values *= -2
-        values += np.vecdot(first, first)[:, None]
-        values += np.vecdot(second, second)
+        values = squared_distances(first, second)
     values[values < 1e-13] = 0  # rounding, between equal rows
     return values if kind == "l1" else np.sqrt(values, out=values)
 

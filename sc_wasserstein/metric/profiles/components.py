@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._components import leading_components
+from ..._matrices import unit
 from ..._units.record import with_values
-from ..iteration.regularizers import unit
 from .genes import cautious_spread, count_detections, largest, moments, most_dispersed
 
 if TYPE_CHECKING:
     from scipy import sparse
 
-    from ..batches.labels import Batches
+    from ...matching.batches import Batches
 
 #: Genes that the first decomposition starts from, and genes that the second one adds.
 N_DISPERSED, N_EXPLAINED = 2000, 1000

@@ -11,7 +11,7 @@ from ..._units.record import with_values
 if TYPE_CHECKING:
     from scipy import sparse
 
-    from ..batches.labels import Batches
+    from ...matching.batches import Batches
 
 N_MEAN_BINS = 20
 #: Each variance grows by what this many more detections would add, so one cell cannot make a component.

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._kmeans import farthest_points
 
+N_LANDMARKS = 512
 #: The share of landmarks that is spent on reaching every corner.
 OUTLYING_SHARE = 0.2
 

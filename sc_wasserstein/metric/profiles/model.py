@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ..._matrices import spread
-from ..iteration.regularizers import unit
+from ..._matrices import spread, unit
 from .histograms import as_histograms, enriched
 
 if TYPE_CHECKING:

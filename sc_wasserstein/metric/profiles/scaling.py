@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from ..._matrices import only_columns
 from ..._report import warn
-from ..._units.record import row_totals
+from ..._units import Units
+from ..._units.record import row_totals, with_values
 
 if TYPE_CHECKING:
     from scipy import sparse
 
     from ..._expression import Expression
-    from ..._units import Units
-    from ..settings import Transform
 
+Transform = Literal["auto", "log1p"] | None
 #: In molecules. With scanpy's 1, a single molecule weighs less in a shallow cell than in a deep one,
 #: and depth becomes an axis. A larger value keeps low counts in proportion.
 PSEUDOCOUNT = 3.0
@@ -51,6 +52,19 @@ class Scaling:
     def __call__(self, block: sparse.csr_array) -> sparse.csr_array:
         return block if self.pseudocount is None else self.units.log_normalise(block, self.pseudocount)
 
+    def within(self, scaled: sparse.csr_array, is_present: np.ndarray) -> sparse.csr_array:
+        """Scaled cells of the fit, had they measured only some of the genes."""
+        if is_present.all():
+            return scaled
+        scaled = only_columns(scaled, is_present)
+        if self.pseudocount is None or not self.units.totals_are_depth:
+            return scaled
+        units = Units("counts", depth=self._depth_in(is_present), totals_are_depth=True)
+        return units.log_normalise(with_values(scaled, np.expm1(scaled.data)), self.pseudocount)
+
+    def _depth_in(self, is_present: np.ndarray) -> float:
+        return self.units.depth * float(self.shares[is_present].sum())
+
     def adapted(self, units: Units, cells: sparse.csr_array, is_present: np.ndarray) -> Scaling:
         """The way to this scale for new `cells` in other `units`, which measured only some of the genes."""
         if self.pseudocount is None or self.units.kind == "measurements":
@@ -59,7 +73,7 @@ class Scaling:
             raise ValueError(
                 f"These are measurements, but the reference held {self.units}. Pass other units."
             )
-        depth = self.units.depth * float(self.shares[is_present].sum())
+        depth = self._depth_in(is_present)
         if self.units.totals_are_depth:
             return replace(self, units=replace(units, depth=depth, totals_are_depth=True))
         if units.kind != "logarithms":

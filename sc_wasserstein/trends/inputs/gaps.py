@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from ..._gaps import measured_genes
 from ..._kmeans import nearest_centre
+from ..._matrices import only_columns
 from ..._report import warn
 from ..prediction.populations import Population, each, flatten, measured_in
 
@@ -70,15 +70,11 @@ def filled(
     if not missing.any():
         return course
     centre = coordinates[course[0]].mean(axis=0)
-    values = [_only(measured, block) for block in values]
+    values = [only_columns(block, measured) for block in values]
     for lender in sorted(references, key=lambda r: np.linalg.norm(coordinates[r[0]].mean(axis=0) - centre)):
         if (genes := missing & measured_in(lender)).any():
             for state, cells in enumerate(course):
                 nearest = nearest_centre(coordinates[cells], coordinates[lender[state]])
-                values[state] += _only(genes, lender[state].values)[nearest]
+                values[state] += only_columns(lender[state].values, genes)[nearest]
             missing = missing & ~genes
     return [Population(v, cells.coordinates, measured) for v, cells in zip(values, course, strict=True)]
-
-
-def _only(genes: np.ndarray, values: sparse.csr_array) -> sparse.csr_array:
-    return values @ sparse.diags_array(genes.astype(np.float32), format="csr")

@@ -10,6 +10,7 @@ from scipy.spatial.distance import pdist
 
 from ...._kmeans import nearest_centre
 from ...._limits import sample
+from ...._matrices import squared_distances
 from ....transport import unbalanced_plan
 from ...geometry.shapes import leading_axes
 
@@ -161,10 +162,3 @@ def _offset(points: np.ndarray, others: np.ndarray, margin: float) -> np.ndarray
     points, others = (cloud[sample(len(cloud), 200, seed=0)] - centre for cloud in (points, others))
     as_given, closed = (squared_distances(points, others - shift).min(axis=1).mean() for shift in (0, gap))
     return gap if margin * closed < as_given else np.zeros_like(gap)
-
-
-def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    distances = points @ (-2 * others.T)
-    distances += np.vecdot(others, others)
-    distances += np.vecdot(points, points)[:, None]
-    return distances

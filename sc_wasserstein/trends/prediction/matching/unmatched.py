@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...._limits import sample
+from ...._matrices import squared_distances
 from ...._workers import spans
-from .subpopulations import squared_distances
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -8,28 +8,27 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from ..._kmeans import nearest_centre
-from ..._limits import require_memory, sample
-from ..._matrices import spread
-from ..batches.integration import fit_across_batches
-from ..iteration.regularizers import unit
-from .components import N_DISPERSED, N_EXPLAINED, Components, fit_components, stands_out
-from .genes import largest
-from .histograms import GENE_FLOOR, as_histograms, enriched
-from .landmarks import choose_landmarks
-from .model import ProfileModel
-from .scaling import Scaling, cells_in
+from .._kmeans import nearest_centre
+from .._limits import require_memory, sample
+from .._matrices import spread, unit
+from .batches.integration import fit_across_batches
+from .profiles.components import N_DISPERSED, N_EXPLAINED, Components, fit_components, stands_out
+from .profiles.genes import largest
+from .profiles.histograms import GENE_FLOOR, as_histograms, enriched
+from .profiles.landmarks import N_LANDMARKS, choose_landmarks
+from .profiles.model import ProfileModel
+from .profiles.scaling import Scaling, cells_in
 
 if TYPE_CHECKING:
-    from ..._expression import Expression
-    from ..batches.correction import Correction
-    from ..batches.labels import Batches
-    from ..settings import Settings
+    from .._expression import Expression
+    from ..matching.batches import Batches
+    from ..matching.correction import Correction
+    from .settings import Settings
 
 #: The cells on which genes and components are chosen.
 SAMPLE_SIZE = 20_000
-#: The cells, and the genes, that the iteration compares.
-N_LANDMARKS = N_BINS = 512
+#: The genes that the iteration compares.
+N_BINS = 512
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,8 @@ class Problem:
     #: The cells that are the bins of the genes' histograms: the landmarks, unless all cells are.
     iterated_cells: np.ndarray
     landmarks: np.ndarray
+    #: The landmarks' scaled values in all genes, by which new cells are later recognised.
+    landmark_values: sparse.csr_array
     #: One row for each of `genes`.
     gene_histograms: np.ndarray
     gene_loadings: np.ndarray
@@ -140,7 +141,9 @@ def _denoised(
     if cells.batches is None:
         components, correction = fit_components(cells.values, allowed, n_jobs), None
     else:
-        components, correction = fit_across_batches(cells.values, allowed, cells.batches, tolerance, n_jobs)
+        components, correction = fit_across_batches(
+            cells.values, allowed, cells.batches, n_jobs, tolerance=tolerance
+        )
     cells = cells.expressing(components.genes)
     profiles = components.scores(cells.values)
     if correction is not None and cells.batches is not None:
@@ -163,6 +166,7 @@ def _denoised(
         bins=bins,
         iterated_cells=cells.rows[landmarks],
         landmarks=cells.rows[landmarks],
+        landmark_values=cells.values[landmarks],
         gene_histograms=enriched(basis[genes] @ directions[landmarks].T, GENE_FLOOR),
         gene_loadings=components.loadings[genes],
         n_sampled=len(cells.rows),
@@ -202,6 +206,7 @@ def _as_they_are(
         bins=genes,
         iterated_cells=cells.rows if all_pairs else cells.rows[landmarks],
         landmarks=cells.rows[landmarks],
+        landmark_values=cells.values[landmarks],
         gene_histograms=as_histograms(values.T).toarray(),
         gene_loadings=components.loadings,
         n_sampled=len(cells.rows),

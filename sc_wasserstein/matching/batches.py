@@ -7,10 +7,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..._limits import sample
+from .._limits import sample
 
 #: A sample holds this many cells of each batch, as far as the batch and the sample's size allow.
 CELLS_PER_BATCH = 200
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The positions of the cells that stand for one batch, and for all the others."""
+
+    batch: int
+    own: np.ndarray
+    others: np.ndarray
+    #: How much each of the others counts as a partner.
+    masses: np.ndarray
+    #: The share of the way to its matches that the batch goes, and its say in what all batches share.
+    reach: float
+    weight: float
 
 
 @dataclass(frozen=True)
@@ -19,6 +33,10 @@ class Batches:
 
     codes: np.ndarray
     n_batches: int
+
+    @classmethod
+    def of(cls, codes: np.ndarray) -> Batches:
+        return cls(codes, int(codes.max()) + 1)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Batches:
         return replace(self, codes=self.codes[rows])
@@ -39,6 +57,22 @@ class Batches:
         is_short = self[drawn].sizes < quota
         extra = [rows[sample(len(rows), quota, seed)] for b, rows in self.members().items() if is_short[b]]
         return np.unique(np.concatenate([drawn, *extra]))
+
+    def pairings(self, support: np.ndarray, size: int) -> list[Pairing]:
+        """Each batch's first `size` cells against the others'. A batch counts as far as it has `support`."""
+        support, shares, pairings = support + 1e-9, self.sizes / len(self.codes), []
+        for batch, own in self.members().items():
+            others = np.flatnonzero(self.codes != batch)[:size]
+            # The others move too, so a large batch has less far to go.
+            reach, weight = (
+                support[batch] * (1 - shares[batch]),
+                support[batch] * shares[batch] / (support @ shares),
+            )
+            if len(others):
+                pairings.append(
+                    Pairing(batch, own[:size], others, support[self.codes[others]], reach, weight)
+                )
+        return pairings
 
     def means(self, values: np.ndarray | sparse.csr_array) -> np.ndarray:
         """One row for each batch."""

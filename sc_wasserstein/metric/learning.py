@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._matrices import square_block
-from ..._report import ConvergenceWarning, warn
-from .distance import Geometry
-from .half_sweep import size
-from .power import Side, SingularVectors, power_iteration, restart_disagreement
-from .regularizers import Regularizer, regularizer_matrix, unit
+from .._matrices import square_block, unit
+from .._report import ConvergenceWarning, warn
+from .iteration.distance import Geometry
+from .iteration.half_sweep import size
+from .iteration.power import Side, SingularVectors, power_iteration, restart_disagreement
+from .iteration.regularizers import Regularizer, regularizer_matrix
 
 if TYPE_CHECKING:
-    from ..._workers import Workers
-    from ..profiles.model import Profiles
-    from ..profiles.problem import Problem
-    from ..settings import Settings
+    from .._workers import Workers
+    from .problem import Problem
+    from .profiles.model import Profiles
+    from .settings import Settings
 
 TRANSPORT_SHARE = 0.6
 #: Distances that are computed after the iteration are at least this accurate.

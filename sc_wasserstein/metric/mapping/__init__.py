@@ -1,0 +1,1 @@
+"""New cells on a learned geometry: their profiles, their place, their novelty and their labels."""
