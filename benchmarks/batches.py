@@ -215,7 +215,7 @@ def ablation():
             "sc_wasserstein.metric.batches.integration.CentresOfMass.__call__", lambda _, x: x
         ),
         "levelling of costs": patch(f"{here}.plans._levelled", lambda costs: costs - costs.min()),
-        "regional offsets": patch(f"{here}.offsets.PRIOR_PAIRS", 1e12),
+        "regional offsets": patch(f"{here}.offsets.PRIOR_SHARE", 1e12),
         "evening out": patch(f"{here}.agreement.SHRINK", 0),
         "reproducibility": patch(f"{here}.agreement.NEGLIGIBLE", 1e6),
         "support": patch(f"{here}.support.SAME_GENES", (1e-9, 8)),
@@ -263,7 +263,7 @@ METHODS = {"ours": our_transfer, "Harmony": harmony_transfer, "logistic regressi
 
 
 def transfers():
-    """Yield each transfer's name, its reference, and its query's cells of the types that the reference has."""
+    """Yield each transfer's name, its reference, and the query's cells of the types that it has."""
     for name, known, new in TRANSFERS:
         adata = study(name, STUDIES.get(name, "batch"))
         reference, query = (adata[adata.obs["batch"] == batch].copy() for batch in (known, new))

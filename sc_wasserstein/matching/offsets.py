@@ -10,9 +10,7 @@ from .plans import PLAN_SIZE, costs_between, match
 from .support import chance_of_gap, chance_of_whole
 
 N_ROUNDS = 5
-#: A region's own step counts half if it rests on this many pairs, and the sample's is the other half.
-PRIOR_PAIRS = 10
-#: It also counts half if the region has the root of this share of the plan that its cells should have.
+#: A region's own step counts half if it has the root of this share of the plan that its cells should have.
 PRIOR_SHARE = 0.3
 
 
@@ -35,11 +33,10 @@ def find_offset(own: np.ndarray, fixed: np.ndarray) -> np.ndarray:
 
 
 def mean_step(plan: np.ndarray, own: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """From cells to their matches, shortened by the share of its squared length that is sampling noise."""
+    """From cells to their matches, as far as sampling does not explain it."""
     own_mass, other_mass = plan.sum(axis=1), plan.sum(axis=0)
-    step = other_mass @ others - own_mass @ own
-    noise = np.vdot(plan, costs_between(own, others)) * _inverse_pairs(plan)
-    return step * (step @ step) / (step @ step + noise + 1e-30)
+    noise = _noise_of_a_cell(plan, own, others) * (own_mass @ own_mass + other_mass @ other_mass)
+    return _beyond(other_mass @ others - own_mass @ own, noise)
 
 
 def regional_steps(
@@ -56,16 +53,26 @@ def regional_steps(
     total_step = (own_shares.T @ steps_from + other_shares.T @ steps_to) / 2
     mass = (own_mass @ own_shares + other_mass @ other_shares) / 2
 
+    overall = mean_step(plan, own, others)
+    departures = total_step / (mass[:, None] + 1e-20) - overall
+    noise = _noise_of_a_cell(plan, own, others) * sum(
+        1 / (s.sum(axis=0) + 1e-6) for s in (own_shares, other_shares)
+    )
     fair_mass = (own_shares.mean(axis=0) + other_shares.mean(axis=0)) / 2
-    prior_mass = PRIOR_SHARE * fair_mass**2 / (mass + 1e-9) + PRIOR_PAIRS * _inverse_pairs(plan)
-    return (total_step + np.outer(prior_mass, mean_step(plan, own, others))) / (mass + prior_mass)[:, None]
+    trust = mass**2 / (mass**2 + PRIOR_SHARE * fair_mass**2 + 1e-12)
+    return overall + trust[:, None] * _beyond(departures, noise)
+
+
+def _beyond(steps: np.ndarray, noise: np.ndarray | float) -> np.ndarray:
+    """The posterior mean of each step, if its prior variance is what its square has beyond its `noise`."""
+    return steps * np.maximum(1 - noise / (np.vecdot(steps, steps) + 1e-20), 0)[..., None]
+
+
+def _noise_of_a_cell(plan: np.ndarray, own: np.ndarray, others: np.ndarray) -> float:
+    """The variance that one cell adds to a step. Matches are chosen for being near, so it is small."""
+    return float(np.vdot(plan, costs_between(own, others))) / 2
 
 
 def _evenly(profiles: np.ndarray) -> np.ndarray:
     """Enough for a plan, whatever the order of the cells."""
     return profiles[np.argsort(profiles[:, 0], kind="stable")[even_sample(len(profiles), PLAN_SIZE)]]
-
-
-def _inverse_pairs(plan: np.ndarray) -> float:
-    """One over the number of independent pairs that the plan amounts to."""
-    return float(np.square(plan.sum(axis=1)).sum() + np.square(plan.sum(axis=0)).sum()) / 2

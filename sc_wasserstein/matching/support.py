@@ -20,11 +20,11 @@ if TYPE_CHECKING:
     from .batches import Batches
 
 #: For each kind of evidence, the cosine that gives even odds, and the power of it by which they rise.
-SAME_GENES, SAME_COVARIANCE = (0.15, 8), (0.6, 7.5)
+SAME_GENES, SAME_COVARIANCE = (0.345, 40), (0.39, 8)
 ALREADY_NEAR, NO_GAP = (0.88, 60), (0.98, 200)
 #: A batch's own axes along which its genes' variation counts.
 N_AXES = 8
-#: Batches may be cell types if they explain this share of the variance, and are no more skewed than this.
+#: Batches may be types if they explain this share of the variance, and are no more skewed than this.
 BETWEEN_BATCHES, ONE_KIND = 0.45, 0.025
 
 
@@ -33,8 +33,8 @@ def chance_of_sharing(
 ) -> np.ndarray:
     """For each batch, the probability that it shares kinds of cell with the others.
 
-    It does if the same genes vary in it, or if the cells of one side lie near the other's as they are. `tolerance`
-    multiplies the evidence of the genes.
+    It does if the same genes vary in it, or if the cells of one side lie near the other's as they are.
+    `tolerance` raises the evidence of the genes.
     """
     members, support = batches.members(), np.zeros(batches.n_batches)
     if len(members) < 2:
@@ -42,12 +42,15 @@ def chance_of_sharing(
     variation = {batch: _variation(profiles[rows], values[rows]) for batch, rows in members.items()}
     in_all, directions = sum(variation.values()), directions_of(profiles)
     for batch, rows in members.items():
-        # Squares stress the markers over the programmes that any cell has.
-        same_genes = _cosine(variation[batch] ** 2, (in_all - variation[batch]) ** 2)
+        # The power stresses the markers over the programmes that any cell has.
+        same_genes = _cosine(variation[batch] ** 1.5, (in_all - variation[batch]).clip(0) ** 1.5)
         own, others = directions[rows[:PLAN_SIZE]], directions[batches.codes != batch][:PLAN_SIZE]
-        nearness = max(_nearness(own, others), _nearness(others, own))
+        costs = costs_between(own, others)
+        nearness = max(
+            _nearness(costs.min(axis=1), _spacing(own)), _nearness(costs.min(axis=0), _spacing(others))
+        )
         by_genes, by_nearness = (
-            _log_odds(tolerance * same_genes, SAME_GENES),
+            _log_odds(np.sqrt(tolerance) * same_genes, SAME_GENES),
             _log_odds(nearness, ALREADY_NEAR),
         )
         support[batch] = expit(np.logaddexp(by_genes, by_nearness))
@@ -70,13 +73,20 @@ def may_be_types(profiles: np.ndarray, batches: Batches) -> bool:
 
 
 def chance_of_whole(own: np.ndarray, others: np.ndarray) -> float:
-    """The probability that two samples hold much the same kinds of cell, as they do if they vary alike."""
-    return float(expit(_log_odds(_cosine(covariance(own), covariance(others)), SAME_COVARIANCE)))
+    """The probability that two samples hold much the same kinds of cell.
+
+    They do if they vary along the same axes, and point in as many directions: one type points in one.
+    """
+    own_spread, other_spread = (np.sqrt(directions_of(cells).var(axis=0).sum()) for cells in (own, others))
+    likeness = _cosine(covariance(own), covariance(others)) * min(own_spread / (other_spread or 1), 1)
+    return float(expit(_log_odds(likeness, SAME_COVARIANCE)))
 
 
 def chance_of_gap(own: np.ndarray, others: np.ndarray) -> float:
     """The probability that there is anything to close between two samples, given as directions."""
-    return float(expit(-_log_odds(_nearness(own, others), NO_GAP)))
+    costs = costs_between(own, others)
+    spacing = np.maximum(_spacing(own), _spacing(others)[costs.argmin(axis=1)])  # of the sparser sample
+    return float(expit(-_log_odds(_nearness(costs.min(axis=1), spacing), NO_GAP)))
 
 
 def covariance(points: np.ndarray) -> np.ndarray:
@@ -86,22 +96,27 @@ def covariance(points: np.ndarray) -> np.ndarray:
 
 
 def _variation(profiles: np.ndarray, values: sparse.csr_array) -> np.ndarray:
-    """Each gene's sum of squares along the cells' leading axes, beyond what chance would put there."""
+    """Each gene's sum of squares along the cells' leading axes, beyond chance and for its level."""
     n_cells = len(profiles)
     n_axes = min(N_AXES, n_cells // 4 + 1, profiles.shape[1])
     directions = directions_of(profiles - profiles.mean(axis=0))
     axes = np.linalg.svd(directions - directions.mean(axis=0), full_matrices=False)[0][:, :n_axes]
     explained = np.square(values.T @ (axes - axes.mean(axis=0)), dtype=np.float64).sum(axis=1)
-    residual = values.power(2).sum(axis=0) - values.sum(axis=0) ** 2 / n_cells - explained
-    return np.maximum(explained - n_axes * residual / max(n_cells - n_axes - 1, 1), 0)
+    mean = values.mean(axis=0)
+    residual = values.power(2).sum(axis=0) - n_cells * mean**2 - explained
+    beyond_chance = explained - n_axes * residual / max(n_cells - n_axes - 1, 1)
+    return np.maximum(beyond_chance, 0) / np.sqrt(abs(mean) + 0.05)
 
 
-def _nearness(own: np.ndarray, others: np.ndarray) -> float:
-    """The mean cosine to a cell's nearest among the others, over that to its nearest in either sample."""
-    within = costs_between(own, own)
-    np.fill_diagonal(within, np.inf)
-    across = costs_between(own, others).min(axis=1)
-    return float((1 - across.mean()) / max(1 - np.minimum(across, within.min(axis=1)).mean(), 1e-9))
+def _nearness(to_others: np.ndarray, spacing: np.ndarray) -> float:
+    """The mean cosine to a cell's nearest in another sample, over that at the usual `spacing`."""
+    return float((1 - to_others.mean()) / max(1 - np.minimum(to_others, spacing).mean(), 1e-9))
+
+
+def _spacing(directions: np.ndarray) -> np.ndarray:
+    costs = costs_between(directions, directions)
+    np.fill_diagonal(costs, np.inf)
+    return costs.min(axis=1)
 
 
 def _cosine(first: np.ndarray, second: np.ndarray) -> float:

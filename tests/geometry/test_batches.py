@@ -245,8 +245,9 @@ def test_a_query_may_be_of_one_type_or_few_cells(joint, new_batch, cells):
 
 @pytest.mark.parametrize("kept", [slice(3), slice(50)])
 def test_a_reference_may_be_cut_to_one_type(joint, new_batch, kept):
-    mapped = sw.tl.map_cells(new_batch, reference=joint[kept], copy=True).obs
-    assert mapped.groupby("type", observed=True)["wsv_novelty"].median().idxmin() == "0"
+    mapped = sw.tl.map_cells(new_batch, reference=joint[kept], labels="type", copy=True).obs
+    assert set(mapped["wsv_type_nearest"]) == {"0"}
+    assert (mapped.loc[mapped["type"] == "5", "wsv_type"] == "unknown").all()
 
 
 def test_each_batch_of_a_query_gets_its_own_offset():

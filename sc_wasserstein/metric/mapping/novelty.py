@@ -25,14 +25,12 @@ if TYPE_CHECKING:
 
 #: The query's cells that take part in the integration. The others follow their neighbours among these.
 SAMPLE_SIZE = 2000
-#: Merging a new type with a known one would hide it, so batches are matched less readily than in a fit.
-TOLERANCE = 0.7
 #: A distance is the mean cost to this many nearest cells, plus a floor.
 N_NEAREST, FLOOR = 5, 0.05
 #: A cell's novelty is the mean over this many neighbours, if the query has ten cells for each.
 N_NEIGHBOURS = 15
 #: The log ratio at which a cell is as likely of an unknown type as not. It is one unit of novelty.
-UNKNOWN = 1.68
+UNKNOWN = 1.72
 #: The log odds of an unknown type grow by this much for each unit.
 STEEPNESS = 6
 
@@ -46,9 +44,7 @@ def novelty_of(query: Query, batches: Batches, workers: Workers) -> np.ndarray:
     joint = Batches(np.r_[examples.batches.codes, batches.codes[sampled]], batches.n_batches)
     # Older results hold only some genes, and the query's others would set it apart.
     allowed = np.flatnonzero(query.is_measured & (count_detections(examples.values) > 0))
-    components, correction = fit_across_batches(
-        values, allowed, joint, workers.n_jobs, tolerance=TOLERANCE, n_regions=1
-    )
+    components, correction = fit_across_batches(values, allowed, joint, workers.n_jobs, n_regions=1)
 
     def directions(scores: np.ndarray, of: Batches) -> np.ndarray:
         return directions_of(correction(scores.astype(np.float32), of))
