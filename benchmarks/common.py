@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import scanpy as sc
 
 RELEASE = "8c4c2da"
@@ -25,6 +26,14 @@ def read(name):
     if "SC_WASSERSTEIN_DATA" not in os.environ:
         raise SystemExit("Set SC_WASSERSTEIN_DATA to the folder that holds the prepared .h5ad files.")
     return sc.read_h5ad(Path(os.environ["SC_WASSERSTEIN_DATA"], f"{name}.h5ad"))
+
+
+def kang_donors():
+    """The cells of `kang2018_large` whose donor is known, in the column "donor"."""
+    adata = read("kang2018_large")
+    path = Path(os.environ["SC_WASSERSTEIN_DATA"], "kang2018_large_donors.csv")
+    adata.obs["donor"] = pd.read_csv(path, index_col="cell", dtype=str)["donor"].astype("category")
+    return adata[adata.obs["donor"].notna()].copy()
 
 
 def logged(adata):

@@ -1,4 +1,7 @@
-"""The accuracy of parallel trends. Parts to name: groups mixtures screen intervals planted ablation."""
+"""The accuracy of parallel trends.
+
+Parts to name: wide few groups types mixtures planted screen intervals ablation.
+"""
 
 import warnings
 from dataclasses import replace
@@ -7,37 +10,61 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from common import logged, read, run, variable
+from common import kang_donors, logged, read, run, variable
 
 import sc_wasserstein as sw
 from sc_wasserstein.trends import METHODS, Population, Recipe, predict, score
 
+#: For each task: the data, the column of groups, and the two states.
 STUDIES = {
-    "Kang by cell type": ("kang2018", "cell_type", "stim"),
-    "Kang by donor": ("kang2018", "donor", "stim"),
-    "Kang (large) by cell type": ("kang2018_large", "cell_type", "stim"),
-    "Zhao by patient": ("zhao2021", "patient", "panobinostat"),
-    "Bodenmiller by donor": ("bodenmiller2012", "donor", "stim"),
+    "Kang by cell type": ("kang2018", "cell_type", "ctrl", "stim"),
+    "Kang by donor": ("kang2018", "donor", "ctrl", "stim"),
+    "Kang (large) by cell type": ("kang2018_large", "cell_type", "ctrl", "stim"),
+    "Zhao by patient": ("zhao2021", "patient", "ctrl", "panobinostat"),
+    "Bodenmiller by donor": ("bodenmiller2012", "donor", "ctrl", "stim"),
 }
+MORE_STUDIES = {
+    "Kang (large) by donor": ("kang_donors", "donor", "ctrl", "stim"),
+    "Zreika, first day": ("zreika2022", "batch", "0H", "24H"),
+    "Zreika, differentiating": ("zreika2022", "batch", "24H", "48HDIFF"),
+    "Zreika, reverting": ("zreika2022", "batch", "24H", "48HREV"),
+    **{f"HDStIM, stimulus {name}": ("hdstim_chi11", "cell_type", "U", name) for name in "AGLT"},
+    "Hammill, top dose": ("hammill_activation", "group", "OVA_0", "OVA_0.5"),
+    "McFaline, MAPK1": ("mcfaline2024", "cell_type", "control", "MAPK1"),
+    "Ashhurst, West Nile virus": ("spectre_wnv", "cell_type", "Mock", "WNV"),
+    "Liu, COVID-19": ("liu2021", "cell_type", "HC", "Severe"),
+    "Baron, mouse to human": ("baron2016_species", "cell_type", "mouse", "human"),
+    "10x, 3' to 5'": ("pbmc_chemistries", "cell_type", "3pv2", "5p"),
+}
+#: The column of states, where it is not "condition".
+STATES = {
+    "spectre_wnv": "status",
+    "liu2021": "status",
+    "baron2016_species": "batch",
+    "pbmc_chemistries": "batch",
+}
+TRANSFORMED = ("zreika2022", "hdstim_chi11", "hammill_activation", "mcfaline2024", "spectre_wnv")
 FEWEST_CELLS, MOST_CELLS = 20, 500
 
 
 @cache
 def prepared(name):
     """Cytometry after arcsinh, and counts log-normalised on at most 2,000 variable genes."""
-    adata = read(name)
+    adata = kang_donors() if name == "kang_donors" else read(name)
+    if name in STATES:
+        adata.obs["condition"] = adata.obs[STATES[name]]
+    if name in TRANSFORMED:
+        return adata
     if name == "bodenmiller2012":
         return AnnData(np.arcsinh(adata.X / 5), obs=adata.obs)
-    adata = logged(adata)
+    adata = logged(adata[adata.obs["batch"] == "B3"] if name == "liu2021" else adata)
     return adata[:, variable(adata)].copy()
 
 
-def courses_of(adata, key, treated):
+def courses_of(adata, key, *states):
     """Both states of each group that has enough cells."""
     rng, cells = np.random.default_rng(0), adata.obs.groupby([key, "condition"], observed=True).indices
-    rows = [
-        [cells.get((group, state), []) for state in ("ctrl", treated)] for group in adata.obs[key].unique()
-    ]
+    rows = [[cells.get((group, state), []) for state in states] for group in adata.obs[key].unique()]
     return [
         [Population(adata.X[np.sort(rng.permutation(state)[:MOST_CELLS])]) for state in course]
         for course in rows
@@ -46,8 +73,9 @@ def courses_of(adata, key, treated):
 
 
 @cache
-def studies():
-    return {task: courses_of(prepared(name), *design) for task, (name, *design) in STUDIES.items()}
+def studies(wide=False):
+    chosen = STUDIES | MORE_STUDIES if wide else STUDIES
+    return {task: courses_of(prepared(name), *design) for task, (name, *design) in chosen.items()}
 
 
 def folds(courses):
@@ -107,6 +135,61 @@ def held_out(predictors, tasks, errors=("energy_distance",)):
         for name, predictor in predictors.items()
     ]
     return pd.DataFrame(rows).pivot_table(list(errors), "method", "task", sort=False)
+
+
+def shares_of_no_change(predictors, errors=("energy_distance",)):
+    """Predictors by errors and tasks, on all the tasks."""
+    table = held_out(predictors | {"no change": RIVALS["no change"]}, studies(wide=True), errors)
+    return table.drop("no change") / table.loc["no change"]
+
+
+def wide():
+    """The energy distance over that of no change, in 19 tasks."""
+    table = shares_of_no_change({"default": ours(Recipe())} | RIVALS)["energy_distance"]
+    return table.assign(mean=table.mean(axis=1)).T
+
+
+def few():
+    """The same with one or two references, drawn at random."""
+
+    def with_only(n, predictor):
+        def limited(target, references):
+            drawn = np.random.default_rng(target.values.nnz).permutation(len(references))[:n]
+            return predictor(target, [references[index] for index in drawn])
+
+        return limited
+
+    methods = {"default": ours(Recipe()), "mean shift": mean_shift}
+    predictors = {f"{name}, {n}": with_only(n, method) for n in (1, 2) for name, method in methods.items()}
+    table = shares_of_no_change(predictors)["energy_distance"]
+    return table.assign(mean=table.mean(axis=1)).T
+
+
+def types():
+    """Each cell type of each of Kang's donors, on its 100 leading genes. The rival is told the types."""
+    adata, rows = prepared("kang_donors"), []
+    design = {"group_key": "donor", "condition_key": "condition", "order": ["ctrl", "stim"]}
+    cells = adata.to_df().groupby(
+        [adata.obs[key] for key in ("condition", "cell_type", "donor")], observed=True
+    )
+    means = cells.mean()[cells.size() >= FEWEST_CELLS]
+    changes = (means.loc["stim"] - means.loc["ctrl"]).dropna()
+    predicted = sw.tl.parallel_trends(adata, target=list(adata.obs["donor"].unique()), **design)
+    tables = sw.get.response(predicted, groupby="cell_type").set_index("gene").groupby(["cell_type", "group"])
+    for (kind, donor), truth in changes.iterrows():
+        table = tables.get_group((kind, donor))
+        table = table.loc[table["change"].abs().nlargest(100).index].assign(truth=truth)
+        rival = changes.loc[kind].drop(donor).mean()[table.index]
+        rows.append(
+            {
+                "cell type": kind,
+                "covered": table["truth"].between(table["low"], table["high"]).mean(),
+                "ours": np.mean((table["change"] - table["truth"]) ** 2),
+                "rival": np.mean((rival - table["truth"]) ** 2),
+            }
+        )
+    table = pd.DataFrame(rows).groupby("cell type").mean().eval("ratio = ours / rival")[["covered", "ratio"]]
+    return pd.concat([table, table.mean().to_frame("mean").T])
 
 
 def groups():
@@ -280,28 +363,33 @@ def intervals():
 
 
 def ablation():
-    """One part taken out at a time: the energy distance, and the error in covariances."""
+    """One part taken out at a time: mean errors over those of no change, and that within mixtures' types."""
     parts = [
         "subpopulations",
         "proportions",
         "weighted",
-        "quantiles",
         "persistence",
         "correlations",
         "shrinkage",
+        "quantiles",
     ]
     recipes = {"default": Recipe()} | {f"{part}=False": replace(Recipe(), **{part: False}) for part in parts}
     predictors = {name: ours(recipe) for name, recipe in recipes.items()}
-    tasks = {task: courses for task, courses in studies().items() if "large" not in task}
-    errors = held_out(predictors, tasks, ("energy_distance", "covariance_error"))
+    shares = shares_of_no_change(predictors, ("energy_distance", "covariance_error"))
     within = {
         name: np.mean([mixture_errors(predictor, *sample)["within"] for sample in blood_mixtures().values()])
         for name, predictor in predictors.items()
     }
-    extra = {"mixtures": pd.Series(within), "covariances": errors["covariance_error", "Kang by cell type"]}
-    return errors["energy_distance"].assign(**extra)
+    return pd.DataFrame(
+        {
+            "energy distance": shares["energy_distance"].mean(axis=1),
+            "in the five main tasks": shares["energy_distance"][list(STUDIES)].mean(axis=1),
+            "covariances": shares["covariance_error"].mean(axis=1),
+            "mixtures": within,
+        }
+    )
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sw.DataWarning)  # small groups are part of these data
-    run(groups, mixtures, screen, intervals, planted, ablation)
+    run(wide, few, groups, types, mixtures, planted, screen, intervals, ablation)

@@ -1,9 +1,12 @@
-"""The time of many predictions, warm. Parts to name: targets folds weights. `scale.py` has large targets."""
+"""The time of many predictions, warm. `scale.py` has large targets.
+
+Parts to name: targets donors folds references.
+"""
 
 import warnings
 
 import pandas as pd
-from common import on_the_release, read, run, timed
+from common import kang_donors, read, run, timed
 
 import sc_wasserstein as sw
 
@@ -21,7 +24,18 @@ def cell_types(together):
 
 
 def targets():
-    seconds = {"one call": cell_types(together=True), "a loop on 0.1.0": on_the_release(cell_types, False)}
+    seconds = {"one call": cell_types(together=True), "a call for each": cell_types(together=False)}
+    return compared(seconds)
+
+
+def donors():
+    """One of Kang's eight donors predicted from counts, and all of them held out in turn."""
+    adata, design = kang_donors(), BY_TYPE | {"group_key": "donor"}
+    sw.tl.cross_validate(adata[::10].copy(), **design)
+    seconds = {
+        "parallel_trends": timed(sw.tl.parallel_trends, adata, target="1256", **design),
+        "cross_validate": timed(sw.tl.cross_validate, adata, **design),
+    }
     return compared(seconds)
 
 
@@ -34,21 +48,14 @@ def folds():
     )
 
 
-def weights():
-    """A prediction from 300 references, and their weights alone, beside the distances of that object."""
-    from sc_wasserstein.trends.prediction.weights import ReferenceWeights
-
+def references():
+    """A prediction from 300 references, beside the distances of that object."""
     adata = sw.datasets.simulated_response(n_groups=301, n_cells=30, n_genes=300)
     sw.tl.singular_vectors(adata[:1000].copy())
     sw.tl.parallel_trends(adata[:600], target="g0", **BY_GROUP)
-    target, _, *others = (
-        sw.trends.Population(adata.X[row : row + 30].log1p()) for row in range(0, adata.n_obs, 30)
-    )
-    references = list(zip(others[::2], others[1::2], strict=True))
     seconds = {
         "singular_vectors": timed(sw.tl.singular_vectors, adata),
         "parallel_trends": timed(sw.tl.parallel_trends, adata, target="g0", **BY_GROUP),
-        "weights of all 300": timed(ReferenceWeights.fit, target, references, weighted=True),
     }
     return compared(seconds)
 
@@ -60,4 +67,4 @@ def compared(seconds):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sw.DataWarning)
-    run(targets, folds, weights)
+    run(targets, donors, folds, references)

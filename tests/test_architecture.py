@@ -53,7 +53,7 @@ def test_imports_point_down(part):
         assert allowed.intersection(path[1:2]), f"{file} imports {'.'.join(path)}"
 
 
-@pytest.mark.parametrize("part", ["metric", "matching"])
+@pytest.mark.parametrize("part", ["metric", "matching", "trends"])
 def test_the_folders_of_a_layer_do_not_import_each_other_in_a_circle(part):
     needs = defaultdict(set)
     for file, path in imports(part, "sc_wasserstein"):

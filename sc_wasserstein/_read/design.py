@@ -92,12 +92,13 @@ class Design:
         # With nothing left, the lack of references is what should be reported.
         return self.in_states(known) if len(known) > 1 else self
 
-    def experiments(self, unseen: Any = None) -> list[Design]:
-        """The courses that are predicted apart: each later state with the baseline, or else the one order.
+    def experiments(self, unseen: Any = None, *, stepwise: bool = False) -> list[Design]:
+        """The courses that are predicted apart: each later state with the baseline.
 
+        A `stepwise` method goes through the states in order, unless a screen or batches keep them apart.
         The group `unseen` is read at baseline only, and keeps all its batches.
         """
-        if not self.is_screen and self.batches is None:
+        if stepwise and not self.is_screen and self.batches is None:
             return [self]
         return [self.in_states([0, state])._within_batches(unseen) for state in range(1, len(self.order))]
 

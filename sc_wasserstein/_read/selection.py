@@ -79,8 +79,7 @@ def sample_to_read(rows: np.ndarray, max_cells: int, seed: int) -> np.ndarray:
 
 
 def workable(experiments: Sequence[Selection]) -> list[Selection]:
-    """The experiments that have a reference. None, or a target without cells, is an error."""
-    first = experiments[0]
+    """The experiments that have a reference. Only a screen may lose some, and the target must have cells."""
     for selection in experiments:
         if selection.target is not None and selection.target in selection.incomplete:
             (sizes,) = selection.describe([selection.target])
@@ -89,11 +88,13 @@ def workable(experiments: Sequence[Selection]) -> list[Selection]:
                 f"check that the baseline is the right state.{selection.advice()}"
             )
     kept = [selection for selection in experiments if len(selection.complete) >= 2]
-    if not kept:
+    if not kept or (len(kept) < len(experiments) and not kept[0].design.is_screen):
+        first = next(selection for selection in experiments if len(selection.complete) < 2)
         others = first.describe([group for group in first.rows if group != first.target])
         raise ValueError(
             f"No reference is left: {_listed(others) or 'there is no other group'}. "
             f"A reference needs at least two usable cells in each of {first.design.order}.{first.advice()}"
+            + (" Leave the later state out of order=." if kept else "")
         )
     return kept
 
@@ -104,8 +105,9 @@ def doubts(experiments: Sequence[Selection]) -> list[str]:
     for selection in experiments:
         if selection.incomplete and not selection.design.is_screen:
             sizes = _listed(selection.describe(selection.incomplete))
+            where = f"Left out of {selection.design.order}" if len(experiments) > 1 else "Left out"
             messages.append(
-                f"Left out for want of two usable cells in each state: {sizes}.{selection.advice()}"
+                f"{where} for want of two usable cells in each state: {sizes}.{selection.advice()}"
             )
         tiny += selection.describe(
             [g for g, course in selection.complete.items() if min(map(len, course)) < TINY]

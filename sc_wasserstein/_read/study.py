@@ -9,7 +9,7 @@ import numpy as np
 
 from .._report import warn
 from .._units.record import PANEL_GENES
-from ..trends.prediction.populations import flatten
+from ..trends.populations import flatten
 from .annotation import require
 from .cells import Cells
 from .selection import Selection, doubts, sample_to_read, workable

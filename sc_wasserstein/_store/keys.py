@@ -19,6 +19,7 @@ class Predicted:
     USED = "trends_used"
     UNMATCHED = "trends_unmatched"
     TOTAL = "trends_total"
+    SUBPOPULATION = "trends_subpopulation"
     #: In `.obsm`.
     COORDINATES = "X_trends"
     DISPLACEMENT = "trends_displacement"
@@ -27,8 +28,10 @@ class Predicted:
     CENTRE = "trends_centre"
     #: In `.varm`.
     LOADINGS = "trends_loadings"
-    CHANGE = "trends_change"
     ERROR = "trends_error"
+    BY_SUBPOPULATION = tuple(f"trends_subpopulation_{name}" for name in ("means", "errors", "variances"))
+    #: In `.varm` for each population, and in `.layers` for each row.
+    CHANGE = "trends_change"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
 
-from .._read.annotation import read_column
+from .._read.annotation import read_column, read_labels
+from .._read.design import labels_of
 from .._units import Units
 from .keys import Predicted
 from .units import UnitsRecord, write_units
@@ -73,6 +74,11 @@ class PredictionRecord(TypedDict):
     persistence: np.ndarray
     #: What to multiply the error by, for each coverage in `intervals.LEVELS`.
     interval_widths: np.ndarray
+    #: A row for each column of the arrays `Predicted.BY_SUBPOPULATION`: the position of its `population`, its
+    #: `size` in predicted rows, and that over its size at baseline, `growth`. Formats 1 and 2 had none.
+    subpopulations: NotRequired[pd.DataFrame]
+    #: For each population, the error of its mix, as in `intervals.Uncertainty`.
+    mix_scatter: NotRequired[np.ndarray]
     #: By reference: its weight, for which group, and for which perturbation ("" unless `control` was given).
     weights: pd.DataFrame
     #: By the position of the target among the groups of `populations`. It is empty with `use_rep`.
@@ -85,6 +91,22 @@ def read_prediction(predicted: AnnData) -> PredictionRecord:
     if key not in predicted.uns:
         raise ValueError(f"There is no .uns[{key!r}]. Pass the object that sw.tl.{key} returns.")
     return up_to_date(predicted.uns[key], key, {1: lambda record: _from_format_1(record, predicted)})
+
+
+def spellings(adata: AnnData, key: str) -> list[str]:
+    """The labels in a column of `.obs`, as a record spells them."""
+    return [str(label) for label in labels_of(read_labels(adata, key))]
+
+
+def present_targets(predicted: AnnData, record: PredictionRecord) -> list[str]:
+    """The targets that have cells, all of which the record must describe."""
+    present = spellings(predicted, record["params"]["group_key"])
+    if foreign := sorted(set(present) - set(record["populations"]["group"])):
+        raise ValueError(
+            f"The cells of {foreign} are not from this prediction, as after a concatenation. Read each "
+            "prediction on its own, or pass a list as target to predict them together."
+        )
+    return present
 
 
 def axes_record(names: pd.Index, centre: np.ndarray, loadings: np.ndarray) -> AxesRecord:

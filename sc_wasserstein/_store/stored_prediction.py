@@ -11,16 +11,15 @@ from anndata.utils import make_index_unique
 from scipy import sparse
 
 from .._limits import sample
-from .._matrices import in_memory
 from .._read.annotation import gene_names, read_column, read_labels, require
 from .._read.cells import read_coordinates
-from .._read.design import as_written, labels_of
+from .._read.design import as_written
 from .._read.matrix import read_expression, read_outside
 from ..trends import Population
-from ..trends.inference.intervals import LEVELS
-from ..trends.prediction.populations import Components
+from ..trends.axes import PrincipalAxes
 from .keys import Predicted
-from .prediction_schema import PredictionRecord, read_prediction
+from .prediction_schema import PredictionRecord, present_targets, read_prediction, spellings
+from .response import StoredResponses
 from .units import read_units
 
 if TYPE_CHECKING:
@@ -32,6 +31,8 @@ if TYPE_CHECKING:
     from .._units import Units
 
 MAX_SHOWN = 5000
+#: Two baselines are of different cells if their squared gap is this many times what sampling gives.
+UNLIKE = 3
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class StoredPrediction:
     def read(cls, predicted: AnnData, group: Any = None) -> StoredPrediction:
         """Read the target `group`; by default the first."""
         record = read_prediction(predicted)
-        present = _targets(predicted, record)
+        present = present_targets(predicted, record)
         groups = [name for name in record["populations"]["group"].unique() if name in present]
         if not groups:
             raise ValueError("No predicted cells are left. Pass the whole prediction.")
@@ -85,7 +86,7 @@ class StoredPrediction:
     def state(self, state: Any) -> str:
         """A predicted state by its label; for `None`, the last that still has cells."""
         if state is None:
-            present = _spellings(self.predicted, self.condition_key)
+            present = spellings(self.predicted, self.condition_key)
             state = next((name for name in reversed(self.order[1:]) if name in present), self.order[-1])
         return find_label(state, self.order[1:], "predicted state")
 
@@ -148,10 +149,31 @@ class StoredPrediction:
             )
         return cells
 
+    def baseline(self, adata: AnnData, state: str) -> Population:
+        """The target's real baseline, which must be of the kind that the predicted cells came from."""
+        baseline = self.required(adata, self.order[0])
+        if "subpopulations" not in self.record:
+            return baseline
+        table = self.record["populations"]
+        population = int(np.argmax((table["group"] == self.group) & (table["state"] == state)))
+        rows, later = self._all_predicted_rows(state), self.cells(state)
+        change = StoredResponses.read(self.predicted).change(population, rows)[0]
+        gap = np.nan_to_num(later.mean() - change - baseline.mean())
+        noise = np.maximum(baseline.variance(), later.variance()).sum() * (1 / len(baseline) + 1 / len(later))
+        if gap @ gap > (UNLIKE + 20 / len(gap)) * noise + 1e-6:
+            raise ValueError(
+                f"The {len(baseline):,} observed cells of {self.group!r} in {self.order[0]!r} are not like "
+                f"the {len(later):,} that these rows were predicted from, as when only one object is "
+                "cut to a cell type. Subset observed= and the prediction alike."
+            )
+        return baseline
+
     def observed_coordinates(self, adata: AnnData, state: str) -> np.ndarray | None:
         """The target's real cells in the prediction's coordinates, if `adata` holds any."""
+        if self.use_rep is None and len(self._rows(adata, self.order[0])):
+            self.baseline(adata, state)
         if self.use_rep is not None:
-            rows = _some(self._is_population(adata, state))
+            rows = _some(self._rows(adata, state))
             return read_coordinates(adata, self.use_rep, rows) if len(rows) else None
         found = self._read_observed(adata, state)
         return None if found is None else self._project(*found)
@@ -164,11 +186,13 @@ class StoredPrediction:
     def _project(self, values: sparse.csr_array, names: pd.Index) -> np.ndarray:
         targets = list(self.record["populations"]["group"].unique())
         axes = self.record["axes"][str(targets.index(self.group))]
-        return Components(axes["centre"], axes["loadings"]).project(values[:, _columns(names, axes["genes"])])
+        return PrincipalAxes(axes["centre"], axes["loadings"]).project(
+            values[:, _columns(names, axes["genes"])]
+        )
 
     def _read_observed(self, adata: AnnData, state: str) -> tuple[sparse.csr_array, pd.Index] | None:
         """The target's real cells on the common scale in all their genes, and the names of those."""
-        rows = _some(self._is_population(adata, state))
+        rows = _some(self._rows(adata, state))
         if not len(rows):
             return None
         expression = read_expression(adata, self.record["params"]["layer"], rows=rows, signed=True)
@@ -206,62 +230,19 @@ class StoredPrediction:
             )
 
     def _predicted_rows(self, state: str) -> np.ndarray:
+        return _some(self._all_predicted_rows(state))
+
+    def _all_predicted_rows(self, state: str) -> np.ndarray:
         is_used = read_column(self.predicted.obs, Predicted.USED).to_numpy()
-        rows = _some(self._is_population(self.predicted, state) & is_used)
+        rows = self._rows(self.predicted, state)
+        rows = rows[is_used[rows]]
         if not len(rows):
             raise ValueError(f"No predicted cells are left in {state!r}. Plot the whole prediction.")
         return rows
 
-    def _is_population(self, adata: AnnData, state: str) -> np.ndarray:
-        return _is(adata, self.record["params"]["group_key"], self.group) & _is(
-            adata, self.condition_key, state
-        )
-
-
-def response_table(predicted: AnnData, level: float, gene_symbols: str | None = None) -> pd.DataFrame:
-    """The table of `get.response`, for the populations that still have cells."""
-    record = read_prediction(predicted)
-    _targets(predicted, record)
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
-    if Predicted.CHANGE not in predicted.varm:
-        raise ValueError(
-            "This prediction holds no changes of genes, as those of release 0.1 did not. "
-            "Run sw.tl.parallel_trends again."
-        )
-    keys = [record["params"]["group_key"], record["params"]["condition_key"]]
-    present = pd.DataFrame({key: read_labels(predicted, key) for key in keys}).drop_duplicates()
-    spellings = {
-        tuple(str(as_written(label)) for label in pair): pair for pair in present.astype(object).to_numpy()
-    }
-    changes, errors = (
-        np.asarray(in_memory(predicted.varm[key])) for key in (Predicted.CHANGE, Predicted.ERROR)
-    )
-
-    tables = []
-    for column, names in enumerate(record["populations"][["group", "state"]].itertuples(index=False)):
-        if names in spellings:
-            group, state = map(as_written, spellings[names])
-            change = changes[:, column]
-            margin = errors[:, column] * np.interp(level, LEVELS, record["interval_widths"][column])
-            labels = {"group": group, "state": state, "gene": gene_names(predicted, gene_symbols)}
-            tables.append(
-                pd.DataFrame(labels | {"change": change, "low": change - margin, "high": change + margin})
-            )
-    if not tables:
-        raise ValueError("No predicted cells are left. Pass the whole prediction.")
-    return pd.concat(tables, ignore_index=True)
-
-
-def _targets(predicted: AnnData, record: PredictionRecord) -> list[str]:
-    """The targets that have cells, all of which the record must describe."""
-    present = _spellings(predicted, record["params"]["group_key"])
-    if foreign := sorted(set(present) - set(record["populations"]["group"])):
-        raise ValueError(
-            f"The cells of {foreign} are not from this prediction, as after a concatenation. Read each "
-            "prediction on its own, or pass a list as target to predict them together."
-        )
-    return present
+    def _rows(self, adata: AnnData, state: str) -> np.ndarray:
+        is_target = _is(adata, self.record["params"]["group_key"], self.group)
+        return np.flatnonzero(is_target & _is(adata, self.condition_key, state))
 
 
 def _could_be(expression: Expression, units: Units) -> bool:
@@ -295,14 +276,10 @@ def find_label(label: Any, names: list[str], kind: str) -> str:
     return name
 
 
-def _spellings(adata: AnnData, key: str) -> list[str]:
-    return [str(label) for label in labels_of(read_labels(adata, key))]
-
-
 def _is(adata: AnnData, key: str, name: str) -> np.ndarray:
-    matches = np.flatnonzero([spelling == name for spelling in _spellings(adata, key)])
+    matches = np.flatnonzero([spelling == name for spelling in spellings(adata, key)])
     return np.isin(read_labels(adata, key).cat.codes, matches)
 
 
-def _some(chosen: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(chosen)[sample(chosen.sum(), MAX_SHOWN, seed=0)]
+def _some(rows: np.ndarray) -> np.ndarray:
+    return rows[sample(len(rows), MAX_SHOWN, seed=0)]

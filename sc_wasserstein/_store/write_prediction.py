@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from .._read.study import Study
     from .._workers import Workers
     from ..trends import Prediction, Recipe
-    from ..trends.inference.intervals import Uncertainty
     from ..trends.inputs.sample import Sample
+    from ..trends.references.intervals import Uncertainty
 
 #: A column belongs to the state if less than this share of a reference's labels are the same in two states.
 SHARED_LABELS = 0.1
@@ -48,7 +48,10 @@ class _Block:
     values: sparse.csr_array
     outside: np.ndarray
     obsm: dict[str, np.ndarray]
+    #: The change in each gene's mean, and each row less its source cell, on the common scale.
     change: np.ndarray
+    row_changes: sparse.csr_array
+    subpopulations: np.ndarray
     uncertainty: Uncertainty
 
     @property
@@ -65,11 +68,15 @@ def write_predictions(
 ) -> AnnData:
     """A block of rows for each result and each of its later states. Its sample is the target's baseline."""
     tasks = [(*result, state) for result in results for state in range(1, len(result[0].design.order))]
-    blocks = list(workers.map(_block, tasks, recipe.seed, label="Writing"))
+    blocks = list(workers.map(_block, tasks, recipe, label="Writing"))
     cells = blocks[0].study.cells
     values = sparse.vstack([block.values for block in blocks], format="csr")
     is_dense = cells.expression.is_signed or isinstance(cells.expression.source, np.ndarray)
-    predicted = AnnData(values.toarray() if is_dense else sparse.csr_matrix(values))
+    as_input = sparse.csr_array.toarray if is_dense else sparse.csr_matrix
+    predicted = AnnData(as_input(values))
+    predicted.layers[Predicted.CHANGE] = as_input(
+        sparse.vstack([block.row_changes for block in blocks], "csr")
+    )
     predicted.obs, predicted.var = _obs(adata, blocks), read_table(adata.var)[cells.is_gene].copy()
     if blocks[0].study.units.kind == "counts":
         predicted.obs[Predicted.TOTAL] = row_totals(values) + np.concatenate(
@@ -79,7 +86,12 @@ def write_predictions(
     for key in blocks[0].obsm:
         predicted.obsm[key] = np.vstack([block.obsm[key] for block in blocks])
     predicted.varm[Predicted.CHANGE] = np.column_stack([block.change for block in blocks])
-    predicted.varm[Predicted.ERROR] = np.column_stack([block.uncertainty.scale for block in blocks])
+    predicted.varm[Predicted.ERROR] = np.column_stack(
+        [block.uncertainty.scale(block.uncertainty.sizes) for block in blocks]
+    )
+    by_subpopulation = zip(*(block.uncertainty.by_subpopulation() for block in blocks), strict=True)
+    for key, arrays in zip(Predicted.BY_SUBPOPULATION, by_subpopulation, strict=True):
+        predicted.varm[key] = np.vstack(arrays, dtype=np.float32).T
     record = _record(blocks, make_index_unique(predicted.var_names), method, recipe)
     if len(record["axes"]) == 1 and (components := blocks[0].prediction.components) is not None:
         predicted.var[Predicted.CENTRE] = components.centre
@@ -90,7 +102,7 @@ def write_predictions(
     return predicted
 
 
-def _block(task: tuple[Study, Sample, Prediction, int], seed: int) -> _Block:
+def _block(task: tuple[Study, Sample, Prediction, int], recipe: Recipe) -> _Block:
     study, start, prediction, state = task
     rows, moved_rows = study.design.rows[study.groups[0]][0], study.rows[0][0]
     is_used = np.isin(rows, moved_rows)
@@ -100,19 +112,19 @@ def _block(task: tuple[Study, Sample, Prediction, int], seed: int) -> _Block:
     source_rows[used] = moved_rows[sources]
 
     # Everything that describes the prediction is taken from the values that the user gets.
-    returned = start.holding(later, sources, np.random.default_rng([seed, state])).as_given()
-    change = returned.population.moments.mean - start.as_given().population.moments.mean
+    returned = start.holding(later, sources, np.random.default_rng([recipe.seed, state])).as_given()
+    before, after = start.as_given().population, returned.population
     values = returned.values
     if not is_used.all():
         values = spread(values, used, len(rows))
         values += spread(study.cells.values(rows[~is_used]), np.flatnonzero(~is_used), len(rows))
 
-    obsm = {
-        study.cells.use_rep or Predicted.COORDINATES: later.coordinates,
-        Predicted.DISPLACEMENT: later.coordinates - prediction.baseline.coordinates[sources],
-    }
+    obsm, coordinates = {}, later.coordinates
     if prediction.components is not None:
-        obsm[Predicted.PROJECTION] = prediction.components.project(returned.population.values)
+        obsm[Predicted.PROJECTION] = prediction.components.project(after.values)
+        coordinates = obsm[Predicted.PROJECTION] if recipe.quantiles else coordinates
+    obsm[study.cells.use_rep or Predicted.COORDINATES] = coordinates
+    obsm[Predicted.DISPLACEMENT] = coordinates - prediction.baseline.coordinates[sources]
     return _Block(
         study,
         prediction,
@@ -123,7 +135,9 @@ def _block(task: tuple[Study, Sample, Prediction, int], seed: int) -> _Block:
         values=values,
         outside=spread(returned.outside, used, len(rows)),
         obsm={key: spread(points, used, len(rows), fill=np.nan) for key, points in obsm.items()},
-        change=np.where(prediction.is_predicted, change, np.nan),
+        change=np.where(prediction.is_predicted, after.moments.mean - before.moments.mean, np.nan),
+        row_changes=spread(after.values - before.values[sources], used, len(rows)),
+        subpopulations=spread(prediction.subpopulations[sources], used, len(rows), fill=-1),
         uncertainty=prediction.uncertainty[state - 1],
     )
 
@@ -143,6 +157,7 @@ def _obs(adata: AnnData, blocks: Sequence[_Block]) -> pd.DataFrame:
     obs[Predicted.SOURCE] = obs.index.to_numpy(dtype=object)
     obs[Predicted.USED] = np.concatenate([block.is_used for block in blocks])
     obs[Predicted.UNMATCHED] = np.concatenate([block.is_unmatched for block in blocks])
+    obs[Predicted.SUBPOPULATION] = np.concatenate([block.subpopulations for block in blocks])
     states = np.repeat([block.labels[1] for block in blocks], sizes)
     names = [f"{cell}:{state}" for cell, state in zip(obs.index, states, strict=True)]
     return obs.set_axis(make_index_unique(pd.Index(names, dtype=object)))
@@ -193,12 +208,24 @@ def _record(blocks: Sequence[_Block], genes: pd.Index, method: str, recipe: Reci
         sharpness=np.array([block.prediction.sharpness for block in blocks]),
         persistence=np.array([block.prediction.persistence[block.state - 1] for block in blocks]),
         interval_widths=np.array([block.uncertainty.widths for block in blocks]),
+        subpopulations=_subpopulations(blocks),
+        mix_scatter=np.array([block.uncertainty.mix_scatter for block in blocks]),
         weights=_weights(blocks),
         axes=_axes(blocks, genes),
     )
     if study.units.kind == "counts":
         record["depth"] = study.units.depth
     return record
+
+
+def _subpopulations(blocks: Sequence[_Block]) -> pd.DataFrame:
+    tables = []
+    for position, block in enumerate(blocks):
+        growth = block.uncertainty.sizes / np.bincount(block.prediction.subpopulations)
+        tables.append(
+            pd.DataFrame({"population": position, "size": block.uncertainty.sizes, "growth": growth})
+        )
+    return pd.concat(tables, ignore_index=True).rename(index=str)
 
 
 def _weights(blocks: Sequence[_Block]) -> pd.DataFrame:

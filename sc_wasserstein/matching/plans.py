@@ -19,22 +19,27 @@ def costs_between(own: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def match(
-    costs: np.ndarray, *, masses: np.ndarray | None = None, tolerance: float = 1, all_own: bool = False
+    costs: np.ndarray,
+    *,
+    masses: np.ndarray | None = None,
+    own_masses: np.ndarray | None = None,
+    tolerance: float = 1,
+    stiffness: float = 1,
 ) -> np.ndarray:
     """The unbalanced plan from the own cells, in rows, to the others. It is scaled to a total of one.
 
-    `masses` weigh the others, and `tolerance` multiplies the blur and the price. With `all_own`, every own
-    cell is matched in full, however poor its partners.
+    `masses` weigh the others. `tolerance` multiplies the blur and the price, and `stiffness` the price alone.
+    With `own_masses`, each own cell sends just that much, however poor its partners.
     """
     n_own, n_others = costs.shape
     masses = np.ones(n_others) if masses is None else masses
-    penalty = PENALTY * tolerance
+    penalty = PENALTY * tolerance * stiffness
     plan = unbalanced_plan(
-        np.full(n_own, 1 / n_own),
+        np.full(n_own, 1 / n_own) if own_masses is None else own_masses,
         masses / masses.sum(),
         _levelled(costs),
         epsilon=EPSILON * tolerance,
-        penalty=(np.inf if all_own else penalty, penalty),
+        penalty=(penalty if own_masses is None else np.inf, penalty),
         tol=1e-2,
     )
     return plan / plan.sum()

@@ -9,8 +9,8 @@ import pandas as pd
 
 from .._read.annotation import gene_names
 from .._store.stored_prediction import StoredPrediction
-from ..trends.inference.validation import r2_change
-from ._colours import ROLES
+from ..trends.validation import r2_change
+from ._colours import GREY, ROLES
 from ._genes import named_genes
 from ._labels import label_points, name_columns
 from ._style import axes, finish, legend, literal, title
@@ -61,7 +61,7 @@ def gene_distributions(
     """
     stored = StoredPrediction.read(predicted, group)
     state = stored.state(state)
-    roles = {"baseline": stored.required(observed, stored.order[0]), "predicted": stored.cells(state)}
+    roles = {"baseline": stored.baseline(observed, state), "predicted": stored.cells(state)}
     columns = (
         _by_change(roles["baseline"], roles["predicted"])[:N_GENES]
         if genes is None
@@ -101,7 +101,8 @@ def predicted_change(
     predicted
         A result of `sw.tl.parallel_trends`.
     observed
-        The object with the target's baseline and its real later cells.
+        The object with the target's baseline and its real later cells. If `predicted` is cut to a cell type,
+        cut this alike.
     group, state
         The target, by default the first; and the predicted state or perturbation, by default the last.
     gene_symbols
@@ -116,7 +117,7 @@ def predicted_change(
     """
     stored = StoredPrediction.read(predicted, group)
     state = stored.state(state)
-    baseline = stored.required(observed, stored.order[0]).mean()
+    baseline = stored.baseline(observed, state).mean()
     truth = stored.required(observed, state).mean() - baseline
     guess = stored.cells(state).mean() - baseline
     ax = axes(ax, height=3.2)
@@ -167,8 +168,8 @@ def time_course(
     stored = StoredPrediction.read(predicted, group)
     if stored.is_screen:
         raise ValueError("The perturbations of a screen are no time course. Try sw.pl.response_map.")
-    first, *later = stored.order
-    baseline = stored.required(observed, first)
+    later = stored.order[1:]
+    baseline = stored.baseline(observed, later[-1])
     courses: dict[str, list[Population | None]] = {
         "predicted": [baseline, *(stored.cells(state) for state in later)],
         "observed": [baseline, *(stored.observed(observed, state) for state in later)],
@@ -186,6 +187,7 @@ def time_course(
         means = [at_time.mean() for at_time in values]
         ax.fill_between(times[seen], low, high, color=ROLES[role], alpha=0.2, linewidth=0)
         ax.plot(times[seen], means, "o-", markersize=3, color=ROLES[role], label=role)
+    ax.fill_between([], [], color=GREY, alpha=0.3, linewidth=0, label="middle half of cells")
     if not np.issubdtype(times.dtype, np.floating):
         name_columns(ax, stored.order, upright=False)
     ax.set(xlabel=literal(stored.condition_key), ylabel=stored.label)
@@ -195,9 +197,10 @@ def time_course(
 
 
 def _as_times(states: list[str]) -> np.ndarray:
-    """The states as floats if they are all numbers, and otherwise their positions as integers."""
+    """The states as floats if they are numbers that can be told apart on a line, or else their positions."""
     numbers = pd.to_numeric(states, errors="coerce").astype(float)
-    return numbers if np.isfinite(numbers).all() else np.arange(len(states))
+    is_legible = np.isfinite(numbers).all() and np.diff(np.sort(numbers)).min() >= np.ptp(numbers) / 25
+    return numbers if is_legible else np.arange(len(states))
 
 
 def _by_change(before: Population, after: Population) -> np.ndarray:

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._store.stored_prediction import StoredPrediction, find_label, response_table
-from ._colours import GREY, ORANGE
+from .._read.design import as_written
+from .._store.response import response_table
+from .._store.stored_prediction import StoredPrediction, find_label
+from ._colours import GREY, ORANGE, label_colours
 from ._genes import named_genes
-from ._intervals import draw_intervals
+from ._intervals import draw_intervals, draw_intervals_by_label
 from ._labels import name_columns, name_rows
 from ._style import axes, colour_bar, finish, font_size, title
 
@@ -28,9 +30,10 @@ def response(
     predicted: AnnData,
     genes: str | Sequence[str] | None = None,
     *,
+    groupby: str | None = None,
     group: Any = None,
     state: Any = None,
-    n_genes: int = 15,
+    n_genes: int | None = None,
     level: float = 0.9,
     gene_symbols: str | None = None,
     ax: Axes | None = None,
@@ -44,10 +47,12 @@ def response(
         A result of `sw.tl.parallel_trends`.
     genes
         By default, the `n_genes` with the largest predicted change.
+    groupby
+        A column of `predicted.obs`, such as cell types, to show each label's response in its colour.
     group, state
         The target, by default the first; and the predicted state or perturbation, by default the last.
     n_genes
-        Number of genes, without `genes`.
+        Number of genes, without `genes`: by default 15, or 6 with `groupby`.
     level
         The share of genes whose interval should hold the measured change.
     gene_symbols
@@ -62,14 +67,22 @@ def response(
     """
     stored = StoredPrediction.read(predicted, group)
     state = stored.state(state)
-    table = _responses(predicted, stored.group, state, level, gene_symbols)
-    columns = _choose_genes(stored, genes, gene_symbols, table["change"].fillna(0).to_numpy()[None], n_genes)
-    table = table.iloc[columns]
-    has_interval = table["low"].notna().all()
-    unsure = "includes zero" if has_interval else "too few references for intervals"
-    table = table.assign(verdict=np.where(_excludes_zero(table), "excludes zero", unsure))
+    table = _responses(predicted, stored.group, state, level, gene_symbols, groupby)
+    changes = table["change"].fillna(0).to_numpy().reshape(-1, predicted.n_vars)
+    n_genes = (15 if groupby is None else 6) if n_genes is None else n_genes
+    columns = _choose_genes(stored, genes, gene_symbols, changes, n_genes)
+    parts = [table.iloc[row * predicted.n_vars + np.asarray(columns)] for row in range(len(changes))]
+    has_interval = parts[0]["low"].notna().any()
 
-    ax = draw_intervals(ax, table, "change", {"excludes zero": ORANGE, unsure: GREY})
+    if groupby is None:
+        unsure = "includes zero" if has_interval else "no interval"
+        table = parts[0].assign(verdict=np.where(_excludes_zero(parts[0]), "excludes zero", unsure))
+        ax = draw_intervals(ax, table, "change", {"excludes zero": ORANGE, unsure: GREY})
+    else:
+        colours = {
+            str(as_written(label)): colour for label, colour in label_colours(predicted, groupby).items()
+        }
+        ax = draw_intervals_by_label(ax, {part[groupby].iloc[0]: part for part in parts}, "change", colours)
     ax.set_xlabel("predicted change in mean" + f", with {level:.0%} interval" * int(has_interval))
     title(ax, stored.title(state))
     return finish(ax, show)
@@ -79,6 +92,7 @@ def response_map(
     predicted: AnnData,
     genes: str | Sequence[str] | None = None,
     *,
+    groupby: str | None = None,
     group: Any = None,
     state: Any = None,
     n_genes: int = 16,
@@ -95,9 +109,12 @@ def response_map(
     Parameters
     ----------
     predicted
-        A result of `sw.tl.parallel_trends` for a list of targets, a screen or a time course.
+        A result of `sw.tl.parallel_trends` for a list of targets, a screen or a time course; or any, with
+        `groupby`.
     genes
         By default, `n_genes` of those that lead the rows.
+    groupby
+        A column of `predicted.obs`, such as cell types, to give each label rows of its own.
     group, state
         Show only this target, or only this state or perturbation. By default, all.
     n_genes, level, gene_symbols
@@ -111,8 +128,10 @@ def response_map(
         The axes, unless they are shown.
     """
     stored = StoredPrediction.read(predicted, group)
-    table = _responses(predicted, None if group is None else stored.group, state, level, gene_symbols)
-    populations = table[["group", "state"]].iloc[:: predicted.n_vars]
+    table = _responses(
+        predicted, None if group is None else stored.group, state, level, gene_symbols, groupby
+    )
+    populations = table.drop(columns=["gene", "change", "low", "high"]).iloc[:: predicted.n_vars]
     changes = table["change"].fillna(0).to_numpy().reshape(len(populations), -1)
     is_sure = _excludes_zero(table).reshape(changes.shape)
     rows = np.argsort(-np.linalg.norm(changes, axis=1), kind="stable")[:N_ROWS]
@@ -140,10 +159,16 @@ def response_map(
 
 
 def _responses(
-    predicted: AnnData, group: str | None, state: Any, level: float, gene_symbols: str | None
+    predicted: AnnData,
+    group: str | None,
+    state: Any,
+    level: float,
+    gene_symbols: str | None,
+    groupby: str | None,
 ) -> pd.DataFrame:
     """The table of `get.response` with its labels as text, for one group and state or for all."""
-    table = response_table(predicted, level, gene_symbols).astype({"group": str, "state": str})
+    table = response_table(predicted, level, gene_symbols, groupby)
+    table = table.astype(dict.fromkeys(["group", "state", groupby or "state"], str))
     if group is not None:
         table = table[table["group"] == group]
     if state is not None:
@@ -180,9 +205,8 @@ def _by_peak(changes: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 def _describe(populations: pd.DataFrame, baseline: str) -> tuple[pd.Series, str]:
     """A label for each population, and a title with what they all share."""
-    groups, states = populations["group"], populations["state"]
-    if states.nunique() == 1:
-        return groups, f"{baseline} → {states.iloc[0]}"
-    if groups.nunique() == 1:
-        return states, f"{groups.iloc[0]}: change from {baseline}"
-    return groups + ": " + states, f"Change from {baseline}"
+    varying = [name for name in populations if populations[name].nunique() > 1] or ["group"]
+    group, state = populations[["group", "state"]].iloc[0]
+    change = f"change from {baseline}" if "state" in varying else f"{baseline} → {state}"
+    heading = change.replace("change from", "Change from", 1) if "group" in varying else f"{group}: {change}"
+    return populations[varying].agg(": ".join, axis=1), heading

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._read.annotation import require
 from .._store.stored_prediction import StoredPrediction, find_label
-from ._colours import GREEN, GREY, ORANGE, PINK
+from ._colours import BLUE, GREEN, GREY, ORANGE, PINK
 from ._labels import name_rows
 from ._style import axes, finish, font_size, legend, title
 
@@ -27,7 +27,9 @@ METHODS = {
     "no change": ("s", GREY),
     "mean shift": ("D", GREEN),
     "weighted shift": ("^", PINK),
+    "cluster shift": ("v", BLUE),
     "parallel trends": ("o", ORANGE),
+    "real halves": ("|", "black"),
 }
 
 
@@ -35,14 +37,16 @@ def validation(
     table: pd.DataFrame,
     score: str = "energy_distance",
     *,
+    groupby: str | None = None,
     group: Any = None,
     state: Any = None,
     ax: Axes | None = None,
     show: bool | None = None,
 ) -> Axes | None:
-    """Show each held-out group's score beside those of three simpler predictions, averaged over states.
+    """Show the score of each held-out group in each state, beside those of simpler predictions.
 
-    The "weighted shift" adds the references' mean change under our own weights, and is the strongest rival.
+    The black mark is the score of one half of the real cells against the other: no prediction can be
+    expected to do much better.
 
     Parameters
     ----------
@@ -50,8 +54,10 @@ def validation(
         A result of `sw.tl.cross_validate`.
     score
         Which of its scores to show.
+    groupby
+        The column that was given to `sw.tl.cross_validate`, to show its labels, averaged over the groups.
     group
-        Show only this group, with a row for each of its states or perturbations.
+        Show only this group.
     state
         Show only this state or perturbation.
     ax, show
@@ -65,17 +71,21 @@ def validation(
     require(score, SCORES, "score")
     if not {"group", "state", "method", score} <= set(getattr(table, "columns", ())):
         raise ValueError("Pass the table that sw.tl.cross_validate returns.")
-    table = table.astype({"group": str, "state": str})
+    by = ["group", "state"]
+    if groupby is not None:
+        require(groupby, table.columns, "column of the table")
+        by[0] = groupby
+    table = table.astype(dict.fromkeys(["group", *by], str))
     chosen = {}
     for column, label in (("group", group), ("state", state)):
         if label is not None:
             chosen[column] = find_label(label, list(table[column].unique()), column)
             table = table[table[column] == chosen[column]]
-    by = "group" if group is None else "state"
-    means = table.groupby([by, "method"], observed=True)[score].mean().unstack()
-    means = means.loc[table[by].unique()]
+    by = [column for column in by if table[column].nunique() > 1] or [by[0] if group is None else "state"]
+    names = table[by].agg(": ".join, axis=1)
+    means = table.groupby([names, "method"], observed=True)[score].mean().unstack().loc[names.unique()]
 
-    ax, rows = axes(ax, height=0.9 + 0.15 * len(means)), range(len(means))
+    ax, rows = axes(ax, height=1 + 0.15 * len(means)), range(len(means))
     ax.hlines(rows, means.min(axis=1), means.max(axis=1), color="#dddddd", linewidth=1, zorder=0)
     for method, (marker, colour) in METHODS.items():
         if method in means:

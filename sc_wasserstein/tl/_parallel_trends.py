@@ -13,9 +13,9 @@ from .._store.write_prediction import write_predictions
 from .._workers import Workers
 from ..trends.inputs.experiment import Experiment
 from ..trends.inputs.gaps import warn_of_unknown
-from ..trends.prediction.populations import each, flatten
+from ..trends.populations import each, flatten
 from ..trends.prediction.predict import Prediction, predict_each
-from ..trends.prediction.recipe import MAX_CELLS, N_STEPS, Recipe, recipe_for
+from ..trends.recipe import MAX_CELLS, N_STEPS, Recipe, recipe_for
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -75,7 +75,8 @@ def parallel_trends(
         The column of `.obs` that names plates or runs. A reference's later cells are then compared only
         with baseline cells of their own batch.
     reference
-        One group or several to learn the change from. By default, every other usable group.
+        One group or several to learn the change from. By default, every other usable group. Each serves
+        the states that it has.
     layer
         The layer to use in place of `.X`.
     use_rep
@@ -93,7 +94,7 @@ def parallel_trends(
         `"paper"` is the procedure of Saidi et al. with nothing added, `"gaussian"` its closed form for
         Gaussians, and `"mean_shift"` adds the references' mean change to every cell.
     n_steps
-        Steps of each parallel transport. Its error falls as 1 / `n_steps`.
+        Steps of each parallel transport of `"paper"`. Its error falls as 1 / `n_steps`.
     max_cells
         The most cells of a population that enter an exact plan. Five times as many of each
         reference are read. Every target cell is predicted.
@@ -108,8 +109,8 @@ def parallel_trends(
     -------
     AnnData
         For each target and later state, one row for each of the target's baseline cells, in their order.
-        Only if three or more references agree that the mix of cells changes, some rows are given over to
-        repeats of the cells that become more common. That never happens with `control`.
+        As far as the references agree that the mix of cells changes, some rows are given over to repeats
+        of the cells that become more common. That never happens with `control`.
 
         - `.X`: the prediction in the input's genes and units, not negative unless the input is.
           Counts come back as counts, at the depth of the source cell, whose total is `.obs["trends_total"]`.
@@ -117,11 +118,13 @@ def parallel_trends(
           `"source_cell"`. Columns that belong to the old state, such as a sample's name, get the prefix
           `source_`. `"trends_unmatched"` marks cells like nothing in the references, whose prediction is a
           guess. `"trends_used"` is false for empty cells, which are left as they are.
-        - `.obsm[use_rep]`: the coordinates as transport moves them, with nothing shrunk, and in
-          `.obsm["trends_displacement"]` how far. Without `use_rep` they are in `.obsm["X_trends"]`, and
-          `.obsm["trends_projection"]` holds `.X` on the same axes. Each target has axes of its own; a
-          single target's are also in `.var["trends_centre"]` and `.varm["trends_loadings"]`.
-        - `.varm["trends_change"]`, `.varm["trends_error"]`: what `sw.get.response` reads.
+        - `.obsm[use_rep]`: the coordinates as the step moves them, and in `.obsm["trends_displacement"]`
+          how far. Without `use_rep`, the predicted cells' are in `.obsm["X_trends"]`, and
+          `.obsm["trends_projection"]` holds `.X` on the same axes; by default the two agree. Each target has
+          axes of its own; a single target's are also in `.var["trends_centre"]` and
+          `.varm["trends_loadings"]`.
+        - `.varm["trends_change"]`, `["trends_error"]`, `["trends_subpopulation_…"]`,
+          `.layers["trends_change"]`, `.obs["trends_subpopulation"]`: what `sw.get.response` reads.
         - `.uns["parallel_trends"]`: the references' `weights`, the predicted `populations` with their
           `sharpness` and `persistence`, the input's `units`, the `transform` (and for counts its `depth`),
           `params` and `format_version`.
@@ -132,7 +135,10 @@ def parallel_trends(
         recipe = replace(recipe, proportions=False)
     targets = design.groups([target] if target is None else target)
     options: dict[str, Any] = {"layer": layer, "use_rep": use_rep, "units": units, "transform": transform}
-    designs = {target: design.for_target(target).experiments(unseen=target) for target in targets}
+    designs = {
+        target: design.for_target(target).experiments(target, stepwise=recipe.is_stepwise)
+        for target in targets
+    }
     studies = read_studies(adata, designs, reference, recipe=recipe, **options)
 
     experiments = each(lambda study: Experiment.of(study.samples, recipe.seed), studies)

@@ -19,8 +19,8 @@ from ..trends.inference.effects import Effect, estimate_effect
 from ..trends.inference.gene_effects import q_values
 from ..trends.inputs.experiment import Experiment
 from ..trends.inputs.gaps import warn_of_unknown
-from ..trends.prediction.populations import each
-from ..trends.prediction.recipe import MAX_CELLS, N_STEPS, Recipe, recipe_for
+from ..trends.populations import each
+from ..trends.recipe import MAX_CELLS, N_STEPS, Recipe, recipe_for
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -118,12 +118,10 @@ def treatment_effect(
     require(treated_from, design.order[1:], "state after the baseline")
     start = design.order.index(treated_from) - 1
     options: dict[str, Any] = {"layer": layer, "use_rep": use_rep, "units": units, "transform": transform}
-    earlier = design.in_states(range(start + 1)).experiments() if start else []
-    treated = design.in_states(range(start, len(design.order))).experiments()
+    earlier = design.in_states(range(start + 1)).experiments(stepwise=recipe.is_stepwise) if start else []
+    treated = design.in_states(range(start, len(design.order))).experiments(stepwise=recipe.is_stepwise)
     designs = {target: earlier + treated}
     (studies,) = read_studies(adata, designs, reference, recipe=recipe, is_observed=True, **options)
-    if len(studies) < len(designs[target]):
-        raise ValueError("Some states have no reference in the target's batches. Leave them out of order=.")
     replicates = None if replicate_key is None else read_labels(adata, replicate_key).cat.codes.to_numpy()
     if replicates is not None:
         studies = [_with_replicates(study, replicates, replicate_key) for study in studies]

@@ -4,10 +4,10 @@ from .geometry.fields import GradientField, project
 from .geometry.gaussian import Gaussian
 from .geometry.geodesics import Geodesic, exp_map, geodesic, log_map, parallel_transport
 from .geometry.step import follow_trend
-from .inference.validation import energy_distance, score
-from .prediction.populations import Population
+from .populations import Population
 from .prediction.predict import Prediction, predict
-from .prediction.recipe import METHODS, Recipe
+from .recipe import METHODS, Recipe
+from .validation import energy_distance, score
 
 __all__ = [
     "METHODS",

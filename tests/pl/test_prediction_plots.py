@@ -185,10 +185,6 @@ def test_response_draws_the_table(screened):
         assert_allclose([low, high], table.loc[genes[int(row)], ["low", "high"]].astype(float))
 
 
-def test_response_says_when_it_has_no_intervals(predicted):
-    assert list(points(sw.pl.response(predicted, show=False))) == ["too few references for intervals"]
-
-
 def test_response_map_puts_perturbations_against_their_own_genes(screened):
     ax = sw.pl.response_map(screened, group=1, n_genes=2, show=False)
     rows, columns = names(ax.get_yticklabels()), names(ax.get_xticklabels())
@@ -221,12 +217,12 @@ def test_validation_of_one_group_has_a_row_for_each_state(table):
     assert len(points(sw.pl.validation(table, group="other", state=48, show=False))["no change"]) == 1
 
 
-def test_validation_shows_every_method(table):
+def test_validation_shows_every_method_in_each_state(table):
     ax = sw.pl.validation(table, "w2", show=False)
     ax.figure.canvas.draw()
-    for method in ("parallel trends", "weighted shift", "mean shift", "no change"):
-        expected = table[table["method"] == method].groupby("group", sort=False)["w2"].mean()
-        assert_allclose(points(ax)[method][:, 0], expected)
+    assert names(ax.get_yticklabels())[-2:] == ["other: 24.0", "other: 48.0"]
+    for method, rows in table.groupby("method"):
+        assert_allclose(points(ax)[method][:, 0], rows["w2"])
 
 
 def test_weights_are_sorted(predicted):
@@ -274,3 +270,12 @@ def test_mistakes_are_explained(adata, predicted, table):
     }.items():
         with pytest.raises(ValueError, match=message):
             plot()
+
+
+def test_doses_that_would_overlap_are_spaced_evenly(adata):
+    adata = adata.copy()
+    adata.obs["time"] = adata.obs["time"].map({0: 0, 24: 0.005, 48: 0.5})
+    ax = sw.pl.time_course(sw.tl.parallel_trends(adata, target=TARGET, **KEYS), observed=adata, show=False)
+    assert list(ax.lines[0].get_xdata()) == [0, 1, 2]
+    assert names(ax.get_xticklabels()) == ["0.0", "0.005", "0.5"]
+    assert "middle half of cells" in names(ax.get_legend().get_texts())

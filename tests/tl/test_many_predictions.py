@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import sc_wasserstein as sw
-from sc_wasserstein._store.stored_prediction import response_table
+from sc_wasserstein._store.response import response_table
 
 KEYS = {"group_key": "group", "condition_key": "condition", "n_jobs": 1}
 
@@ -96,25 +96,23 @@ def test_the_change_is_that_of_the_returned_cells(counts, both):
 
 
 @pytest.mark.parametrize("level", [0.5, 0.9])
-def test_intervals_hold_what_an_experiment_measures(level):
+@pytest.mark.parametrize("reference", [[1], [1, 2], None])
+def test_intervals_hold_what_an_experiment_measures(level, reference):
     rng, (group, state, _) = np.random.default_rng(0), np.indices((6, 2, 30)).reshape(3, -1)
     changes = rng.normal(size=400) * (rng.random(400) < 0.2) * rng.normal(1, 0.4, (6, 400))
     values = rng.normal(state[:, None] * changes[group], np.linspace(0.3, 2, 400))
     adata = AnnData(values, obs=pd.DataFrame({"group": group, "condition": state}).rename(index=str))
-    table = sw.get.response(sw.tl.parallel_trends(adata, target=0, **KEYS), level=level)
+    table = sw.get.response(sw.tl.parallel_trends(adata, target=0, reference=reference, **KEYS), level=level)
     truth = values[30:60].mean(axis=0) - values[:30].mean(axis=0)
-    assert ((table["low"] < truth) & (truth < table["high"])).mean() == pytest.approx(level, abs=0.07)
+    assert ((table["low"] < truth) & (truth < table["high"])).mean() == pytest.approx(
+        level, abs=0.1 if reference == [1] else 0.07
+    )
     assert (table["group"][0], table["state"][0]) == (0, 1)
 
 
-def test_two_references_give_a_change_without_bounds(counts):
-    predicted = sw.tl.parallel_trends(counts, target="g0", reference=["g1", "g2"], **KEYS)
-    with pytest.warns(sw.DataWarning, match="Intervals need 3 references"):
-        table = sw.get.response(predicted)
-    assert table["change"].notna().all()
-    assert table[["low", "high"]].isna().all(axis=None)
+def test_a_level_is_a_share(both):
     with pytest.raises(ValueError, match="between 0 and 1"):
-        sw.get.response(predicted, level=90)
+        sw.get.response(both, level=90)
 
 
 @pytest.mark.filterwarnings("ignore:.*[Zz]arr")

@@ -132,7 +132,8 @@ def test_a_gene_uses_the_references_that_measured_it(form, method):
         assert found[genes] @ expected[genes] / (expected[genes] ** 2).sum() == pytest.approx(1, abs=0.1)
     assert n_found(effects(joined)) <= 1
     scores = sw.tl.cross_validate(joined, method=method, **KEYS).groupby("method")["r2_change"].min()
-    assert scores.drop("no change").min() > 0.8
+    assert scores[["parallel trends", "weighted shift", "mean shift"]].min() > 0.8
+    assert scores["cluster shift"] > 0.7
 
 
 def test_a_type_that_lacks_anothers_markers_has_measured_them():

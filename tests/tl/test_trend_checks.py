@@ -22,8 +22,8 @@ def table(counts):
 
 
 def test_validation_shows_the_prediction_beside_its_rivals(table):
-    assert len(table) == 3 * 4
-    means = table.groupby("method").mean(numeric_only=True)
+    assert len(table) == 3 * 6
+    means = table.groupby("method").mean(numeric_only=True).drop("real halves")
     assert means["energy_distance"].idxmin() == "parallel trends"
     assert means["energy_distance"].idxmax() == "no change"
     assert means.loc["no change", "r2_change"] == 0
@@ -42,8 +42,13 @@ def test_validation_names_the_groups_it_cannot_use(counts):
     with pytest.warns(sw.DataWarning, match="'g2' has 0 in 'stim'"):
         table = sw.tl.cross_validate(counts[:200], **KEYS)
     assert_frame_equal(table, sw.tl.cross_validate(counts, groups=["g0", "g1"], **KEYS))
-    with pytest.raises(ValueError, match="No reference is left"):
+    with pytest.raises(ValueError, match=r"pass target=\['g0'\]"):
         sw.tl.cross_validate(counts, groups=["g0"], **KEYS)
+
+
+def test_some_groups_are_held_out_and_all_are_learned_from(counts, table):
+    expected = table[table["group"] == "g1"].reset_index(drop=True)
+    assert_frame_equal(sw.tl.cross_validate(counts, target="g1", **KEYS), expected)
 
 
 def test_a_cluster_and_a_backed_file_give_the_same_tables(counts, table, client, tmp_path):
@@ -75,7 +80,7 @@ def test_folds_start_from_whole_baselines_and_are_compared_at_one_depth(monkeypa
         starts.append(target.values.nnz)
         return predict_each(target, *args)
 
-    monkeypatch.setattr("sc_wasserstein.trends.inference.validation.predict_each", recording)
+    monkeypatch.setattr("sc_wasserstein.trends.validation.predict_each", recording)
     table = sw.tl.cross_validate(adata, **KEYS)
     assert starts[0] == np.count_nonzero(adata.X[:100])
     assert table.query("group == 0")["energy_distance"].max() < 0.2

@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from sc_wasserstein import Workers
-from sc_wasserstein.trends import METHODS, Population, predict
-from sc_wasserstein.trends.prediction.genes import shrinkage
-from sc_wasserstein.trends.prediction.genes.correlations import borrow_correlations
-from sc_wasserstein.trends.prediction.moments import Moments
-from sc_wasserstein.trends.prediction.populations import dense_block
-from sc_wasserstein.trends.prediction.weights import ReferenceWeights
+from sc_wasserstein.trends import METHODS, Population, Recipe, predict
+from sc_wasserstein.trends.moments import Moments
+from sc_wasserstein.trends.populations import dense_block
+from sc_wasserstein.trends.prediction.correlations import borrow_correlations
+from sc_wasserstein.trends.references import model
+from sc_wasserstein.trends.references.evidence import Evidence
 
 ONE = Workers(n_jobs=1)
 # Three types with ten markers each. The stimulus induces five more genes in each, which differ by type.
@@ -130,16 +130,22 @@ def test_a_change_in_spread_alone_survives_shrinkage():
     assert_allclose(np.sqrt(state.variance()), [3, 1, 1, 1, 1, 1], rtol=0.15)
 
 
-@pytest.mark.parametrize(("easing", "tolerance"), [(0, 1.06), (shrinkage.EASING, 1.2)])
+@pytest.mark.parametrize(("easing", "tolerance"), [(0, 1.06), (model.EASING, 1.2)])
 def test_shrinkage_is_nearly_as_good_as_knowing_the_prior(easing, tolerance, monkeypatch):
-    monkeypatch.setattr(shrinkage, "EASING", easing)  # it costs here, where genes are independent
+    monkeypatch.setattr(model, "EASING", easing)  # it costs here, where genes are independent
     rng = np.random.default_rng(0)
     truth = 4 * rng.normal(size=20_000) * (rng.random(20_000) < 0.1)
     estimates = rng.normal(truth)
     signal, null = 0.1 * stats.norm.pdf(estimates, 0, np.sqrt(17)), 0.9 * stats.norm.pdf(estimates)
     exact = signal / (signal + null) * 16 / 17
-    fitted = shrinkage.share_to_keep(2 * estimates, np.array(4.0))
-    error, least = (np.linalg.norm(kept * estimates - truth) for kept in (fitted, exact))
+    # With 100 cells of variance 50 in each state, a change has a sampling variance of one.
+    before, after = (
+        Moments(mean[None], np.full((1, 20_000), 49.5), np.ones((1, 20_000)), np.array([100.0]))
+        for mean in (0 * estimates, estimates)
+    )
+    evidence = Evidence(before[0], before, after)
+    fitted = model.ReferenceModel.fit(evidence, Recipe()).response(evidence).change
+    error, least = (np.linalg.norm(guess - truth) for guess in (fitted, exact * estimates))
     assert error < tolerance * least
 
 
@@ -155,10 +161,12 @@ def test_weighted_moments_agree_with_numpy():
 def test_among_many_references_the_nearest_get_the_weight():
     rng, places = np.random.default_rng(0), np.arange(60.0)
     references = [[Population(rng.normal(k * place, size=(8, 4))) for k in (1, 2)] for place in places]
-    fitted = ReferenceWeights.fit(Population(rng.normal(45.5, size=(8, 4))), references, weighted=True)
-    assert fitted.weights[43:49].sum() > 0.9
-    assert_allclose((fitted.held_out @ places)[2:-2], places[2:-2], atol=1)
-    assert not fitted.held_out.diagonal().any()
+    evidence = Evidence.of(Population(rng.normal(45.5, size=(8, 4))), references)
+    fitted = model.ReferenceModel.fit(evidence, Recipe())
+    held_out = np.array([fitted.weights(evidence, reference) for reference in range(60)])
+    assert fitted.weights(evidence)[43:49].sum() > 0.9
+    assert_allclose((held_out @ places)[2:-2], places[2:-2], atol=1)
+    assert not held_out.diagonal().any()
 
 
 def test_borrowing_correlations_removes_chance_ones_and_keeps_each_subpopulations_values():

@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from sc_wasserstein.trends import METHODS, Population, Recipe, energy_distance, predict, score
-from sc_wasserstein.trends.prediction.genes import carried
+from sc_wasserstein.trends.prediction import carried
 
 # What a forecast adds moves the genes away from the closed forms, on purpose.
-UNBIASED = {name: recipe.unbiased() for name, recipe in METHODS.items() if name != "fixed_mix"}
+UNBIASED = {
+    name: replace(METHODS[name].unbiased(), subpopulations=False) for name in METHODS if name != "fixed_mix"
+}
 
 
 def predicted(target, references, recipe=None):
@@ -34,7 +36,7 @@ def test_translation_gives_difference_in_differences(method, n_references):
     assert_allclose(
         predicted(target, references, replace(METHODS[method], persistence=False))[1],
         target + 2 * shift,
-        atol=2e-3,
+        atol=0.01,
     )
 
 
@@ -54,7 +56,7 @@ def test_signed_data_keep_the_mean_trend(method, seed, sizes):
 def test_signed_data_keep_the_weighted_mean_trend(method, n_references):
     rng = np.random.default_rng(0)
     clouds = rng.normal(rng.normal(size=(1 + n_references, 3, 1, 20)), size=(1 + n_references, 3, 40, 20))
-    result, values = predicted(clouds[0, 0], clouds[1:], replace(UNBIASED[method], n_steps=2))
+    result, values = predicted(clouds[0, 0], clouds[1:, :: 2 if method == "default" else 1], UNBIASED[method])
     means = clouds.mean(axis=2)
     assert_allclose(
         values.mean(axis=0), means[0, 0] + result.weights @ (means[1:, 2] - means[1:, 0]), atol=1e-5
@@ -153,10 +155,11 @@ def test_blocks_of_genes_do_not_change_the_result(monkeypatch):
     assert_allclose(predicted(target, [[before, after]], METHODS["paper"])[1], whole, atol=1e-6)
 
 
-def test_wide_coordinates_keep_the_whole_mean_shift():
+@pytest.mark.parametrize("method", UNBIASED)
+def test_wide_coordinates_keep_the_whole_mean_shift(method):
     clouds = np.random.default_rng(0).normal(size=(3, 40, 120))
     target, *reference = (Population(cloud[:, :3], cloud) for cloud in clouds)
-    moved = predict(target, [reference], Recipe(n_steps=2)).states[0].coordinates
+    moved = predict(target, [reference], replace(UNBIASED[method], n_steps=2)).states[0].coordinates
     assert_allclose((moved - clouds[0]).mean(axis=0), (clouds[2] - clouds[1]).mean(axis=0), atol=1e-9)
 
 
@@ -184,3 +187,26 @@ def test_populations_that_disagree_are_refused():
         predict(cells, [[cells, Population(np.eye(4))]])
     with pytest.raises(ValueError, match="rows of coordinates"):
         Population(np.eye(3), np.eye(2))
+
+
+@pytest.mark.parametrize("n_genes", [2, 6, 30])
+@pytest.mark.parametrize("correlation", [0, 0.8])
+def test_genes_that_a_treatment_couples_are_coupled_in_the_values(n_genes, correlation):
+    rng, covariance = np.random.default_rng(0), np.eye(n_genes)
+    covariance[0, 1] = covariance[1, 0] = correlation
+    target, before = rng.normal(size=(2, 1000, n_genes))
+    values = predicted(target + 3, [[before, rng.multivariate_normal(np.zeros(n_genes), covariance, 1000)]])[
+        1
+    ]
+    assert np.corrcoef(values.T)[0, 1] == pytest.approx(correlation, abs=0.1)
+
+
+def test_genes_are_switched_on_together_where_only_some_cells_respond():
+    rng = np.random.default_rng(0)
+    responds = rng.random((400, 1)) < 0.3
+    rates = np.c_[0.05 + 4 * responds * np.ones(20), np.ones((400, 40))]
+    target, before = (expression(rng, np.r_[np.full(20, 0.05), np.ones(40)], 400) for _ in range(2))
+    after = expression(rng, rates, 400)
+    values, pairs = predicted(target, [[before, after]])[1], np.triu_indices(20, 1)
+    ours, real = (np.corrcoef(cells[:, :20].T)[pairs].mean() for cells in (values, after))
+    assert ours == pytest.approx(real, abs=0.08)

@@ -7,8 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..references.model import ReferenceModel
+from ..references.weights import TRUSTED_CELLS
+
 if TYPE_CHECKING:
-    from ..prediction.weights import ReferenceWeights
+    from ..recipe import Recipe
+    from ..references.evidence import Evidence
 
 
 @dataclass(frozen=True)
@@ -21,13 +25,15 @@ class Contrasts:
     placebos: np.ndarray
 
     @classmethod
-    def of(cls, fitted: ReferenceWeights) -> Contrasts:
-        change = [-1, 1]
-        effect = np.kron(np.r_[1, -fitted.weights], change)
-        if not len(fitted.held_out):
+    def of(cls, evidence: Evidence, recipe: Recipe) -> Contrasts:
+        """With the weights that a prediction would give the references."""
+        model, n, change = ReferenceModel.fit(evidence, recipe), len(evidence), [-1, 1]
+        effect = np.kron(np.r_[1, -model.weights(evidence)], change)
+        if n == 1:
             return cls(effect, np.zeros((0, len(effect))))
-        n = len(fitted.weights)
-        placebos = np.sqrt(fitted.trust)[:, None] * (np.eye(n) - fitted.held_out)
+        held_out = np.array([model.weights(evidence, reference) for reference in range(n)])
+        trust = np.minimum(evidence.before.size, evidence.after.size).clip(max=TRUSTED_CELLS)
+        placebos = np.sqrt(trust)[:, None] * (np.eye(n) - held_out)
         placebos /= np.linalg.norm(placebos)
         return cls(effect, np.kron(np.c_[np.zeros(n), placebos], change))
 

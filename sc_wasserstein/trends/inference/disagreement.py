@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from ..priors import fit_prior, posterior
+
 GENES_PER_PRIOR = 1000
 #: Imaginary genes at each point of the grid, over all priors. With few genes, they give Student's test.
 PSEUDO_GENES = 0.1
@@ -36,7 +38,10 @@ class Disagreement:
         log_likelihood = -freedom / 2 * (np.log1p(grid) + ratios[:, None] / (1 + grid))
         probabilities = special.softmax(log_likelihood, axis=1)
         for genes in _alike(abundance, varies):
-            probabilities[genes] = _posterior(probabilities[genes], PSEUDO_GENES * len(genes) / len(noise))
+            imagined = np.full(len(grid), PSEUDO_GENES * len(genes) / len(noise))
+            probabilities[genes] = posterior(
+                probabilities[genes], fit_prior(probabilities[genes], imagined, EM_STEPS)
+            )
         return cls(np.outer(noise, grid), probabilities)
 
     @classmethod
@@ -53,12 +58,3 @@ def _alike(abundance: np.ndarray, chosen: np.ndarray) -> list[np.ndarray]:
     edges = ranked[::-1][GENES_PER_PRIOR:-GENES_PER_PRIOR:GENES_PER_PRIOR]
     bins = np.digitize(abundance[genes], edges)
     return [genes[bins == label] for label in np.unique(bins)]
-
-
-def _posterior(likelihood: np.ndarray, pseudo_genes: float) -> np.ndarray:
-    """Each row's posterior over the columns, under the prior that expectation–maximisation fits to all."""
-    prior = np.ones(likelihood.shape[1])
-    for _ in range(EM_STEPS):
-        evidence = likelihood @ prior
-        prior = pseudo_genes + prior * (1 / evidence @ likelihood)
-    return likelihood * prior / (likelihood @ prior)[:, None]

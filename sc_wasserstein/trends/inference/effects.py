@@ -9,8 +9,8 @@ import numpy as np
 
 from ..._blas import one_blas_thread
 from ..inputs.depth import Thinning, thinnings
-from ..prediction.populations import measured_in
-from ..prediction.weights import ReferenceWeights
+from ..populations import measured_in
+from ..references.evidence import Evidence
 from .contrasts import Contrasts
 from .gene_effects import COLUMNS, gene_effects
 from .jackknife import Jackknife
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
     from ..inputs.sample import Sample
-    from ..prediction.populations import Population
-    from ..prediction.recipe import Recipe
+    from ..populations import Population
+    from ..recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,10 @@ def estimate_effect(
 
 
 def _contrasts(populations: Sequence[Population], recipe: Recipe) -> Contrasts:
-    """With the references weighed as a prediction would weigh them."""
     is_shared = measured_in(populations)
     target, _, *others = (cells.in_genes(is_shared) for cells in populations)
     references = list(zip(others[::2], others[1::2], strict=True))
-    return Contrasts.of(ReferenceWeights.fit(target, references, recipe.weighted))
+    return Contrasts.of(Evidence.of(target, references), recipe)
 
 
 def _measured_alike(populations: Sequence[Population]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from ..prediction.moments import Moments
-from ..prediction.populations import is_signed
+from ..moments import Moments
+from ..populations import is_signed
 from .disagreement import Disagreement
 from .jackknife import JackknifedMean
 

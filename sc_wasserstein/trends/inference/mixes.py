@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..geometry.shapes import chance_of_clusters
-from ..prediction.matching.subpopulations import Subpopulations, follow_clusters, matching_axes
-from ..prediction.moments import Moments
-from ..prediction.populations import Population, coordinates_of
+from ..axes import coordinates_of
+from ..moments import Moments
+from ..populations import Population
+from ..references.clusters import follow_clusters
+from ..references.subpopulations import Subpopulations
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -47,22 +48,19 @@ class Mixes:
     @classmethod
     def of(cls, populations: Sequence[Population], seed: int) -> Mixes:
         coordinates, _ = coordinates_of(populations, seed)
-        baselines = [coordinates[cells] for cells in populations[::2]]
-        axes, has_clusters = matching_axes(baselines), chance_of_clusters(baselines)
-        start, end, *clouds = (coordinates[cells] @ axes for cells in populations)
+        start, end, *clouds = (coordinates[cells] for cells in populations)
         parts = Subpopulations.fit(start, clouds[::2])
-        labels = parts.labels
-        own = [labels, follow_clusters(start, labels, end)[0]]
+        own = [parts.labels, follow_clusters(parts.points, parts.labels, end @ parts.axes)[0]]
         shares = [np.bincount(state, minlength=len(parts.members)) / len(state) for state in own]
 
         like_with_like = [np.full(len(state), 1 / len(state)) for state in own]
         from_baseline = list(like_with_like)
         for before, after in zip(clouds[::2], clouds[1::2], strict=True):
-            clusters = parts.cluster(before)
-            states = [clusters, follow_clusters(before, clusters, after)[0]]
-            likeness = parts.match(before, None, seed) @ np.eye(clusters.max() + 1)[clusters]
+            baseline = parts.match(before)
+            states = [baseline.clusters, baseline.follow(after)[0]]
+            likeness = baseline.weights() @ np.eye(len(baseline.usage))[baseline.clusters]
             ratios = [
-                1 + has_clusters * (_ratios(share @ likeness, len(cells), state) - 1)
+                1 + parts.support * (_ratios(share @ likeness, len(cells), state) - 1)
                 for share, cells, state in zip(shares, own, states, strict=True)
             ]
             like_with_like += [_masses(ratio[state]) for ratio, state in zip(ratios, states, strict=True)]

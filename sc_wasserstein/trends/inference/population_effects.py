@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse, special
 
+from ..axes import N_COMPONENTS, PrincipalAxes, leading_axes
 from ..geometry.gaussian import Gaussian
-from ..geometry.shapes import leading_axes
-from ..prediction.populations import N_COMPONENTS, Components, Population, measured_in
+from ..populations import Population, measured_in
 from .jackknife import Jackknife, JackknifedMean
 from .squared_length import SquaredLength
 
@@ -147,7 +147,7 @@ def _leading_coordinates(populations: Sequence[Population], seed: int) -> list[n
         # Cells spread more widely on axes that were fitted to them, so each has the same chance to be.
         values = sparse.vstack([cells.values for cells in populations])
         pooled = Population(values, measured=measured_in(populations))
-        components = Components.fit([pooled], seed)
+        components = PrincipalAxes.fit([pooled], seed)
         clouds = [components.project(cells.values) for cells in populations]
     n_axes = np.clip(sum(map(len, clouds)) // CELLS_PER_DIMENSION, 2, N_COMPONENTS)
     axes = leading_axes(clouds, n_axes)

@@ -12,7 +12,7 @@ from .gaps import with_gaps_marked
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ..prediction.populations import Population
+    from ..populations import Population
     from .depth import Thinning
     from .sample import Sample
 

@@ -11,10 +11,10 @@ from ..._gaps import measured_genes
 from ..._kmeans import nearest_centre
 from ..._matrices import only_columns
 from ..._report import warn
-from ..prediction.populations import Population, each, flatten, measured_in
+from ..populations import Population, each, flatten, measured_in
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Sequence
 
     from .sample import Sample
 
@@ -56,11 +56,7 @@ def warn_of_unknown(is_unknown: np.ndarray) -> None:
         )
 
 
-def filled(
-    course: Sequence[Population],
-    references: Sequence[Sequence[Population]],
-    coordinates: Mapping[Population, np.ndarray],
-) -> list[Population]:
+def filled(course: Sequence[Population], references: Sequence[Sequence[Population]]) -> list[Population]:
     """A group's states, with each gene that one of them lacks taken from the nearest cells that have it.
 
     A gene comes from one reference in all states, the nearest, so that it changes as it did there.
@@ -69,12 +65,12 @@ def filled(
     missing, values = ~measured, [cells.values for cells in course]
     if not missing.any():
         return course
-    centre = coordinates[course[0]].mean(axis=0)
+    centre = course[0].coordinates.mean(axis=0)
     values = [only_columns(block, measured) for block in values]
-    for lender in sorted(references, key=lambda r: np.linalg.norm(coordinates[r[0]].mean(axis=0) - centre)):
+    for lender in sorted(references, key=lambda r: np.linalg.norm(r[0].coordinates.mean(axis=0) - centre)):
         if (genes := missing & measured_in(lender)).any():
             for state, cells in enumerate(course):
-                nearest = nearest_centre(coordinates[cells], coordinates[lender[state]])
+                nearest = nearest_centre(cells.coordinates, lender[state].coordinates)
                 values[state] += only_columns(lender[state].values, genes)[nearest]
             missing = missing & ~genes
     return [Population(v, cells.coordinates, measured) for v, cells in zip(values, course, strict=True)]

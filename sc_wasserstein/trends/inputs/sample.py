@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._units.record import row_totals, with_values
-from ..prediction.populations import Population
+from ..populations import Population
 
 if TYPE_CHECKING:
     from scipy import sparse

@@ -9,18 +9,18 @@ import numpy as np
 
 from ..._kmeans import nearest_centre
 from ..._limits import sample
+from ..axes import leading_axes
 from ..geometry.gaussian import Gaussian
 from ..geometry.geodesics import exp_map
-from ..geometry.shapes import is_affine_image, is_translate, leading_axes
-from ..geometry.step import Geometry, Trend, carry_trend
-from .populations import flatten
+from ..geometry.step import Trend, carry_trend
+from ..populations import flatten
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
     from ..._workers import Workers
     from ..geometry.fields import GradientField
-    from .recipe import Recipe
+    from ..recipe import Recipe
 
 # A projection costs the square of the dimension per point, and plans learn little from more.
 MAX_DIMENSIONS = 50
@@ -45,14 +45,12 @@ def advance(
     weights: Sequence[float] | np.ndarray,
     recipe: Recipe,
     workers: Workers,
-    label: str | None = None,
-    n_axes: int = MAX_DIMENSIONS,
 ) -> Iterator[Step]:
     """Yield each later state: carry each reference's trend between samples, and move by their mean.
 
-    Beyond the leading `n_axes`, all cells move alike.
+    Beyond the leading axes, all cells move alike.
     """
-    axes = leading_axes([target, *flatten(references)], n_axes)
+    axes = leading_axes([target, *flatten(references)], MAX_DIMENSIONS)
     sampled = sampled_rows(target, recipe)
     proxies = sampled
     if len(sampled) < len(target):
@@ -62,7 +60,7 @@ def advance(
     for state in range(1, len(references[0])):
         points = target @ axes
         pairs = [(course[state - 1] @ axes, course[state] @ axes) for course in references]
-        trends = list(workers.map(_fit_trend, pairs, _sample(points, recipe), recipe, label=label))
+        trends = list(workers.map(_fit_trend, pairs, _sample(points, recipe), recipe, label="Matching"))
         along_matches, velocities = np.zeros_like(points), np.zeros_like(points)
         for weight, trend, (before, after) in zip(weights, trends, pairs, strict=True):
             followed = change_along(trend, before, after, recipe)[proxies]
@@ -98,21 +96,9 @@ def _sample(points: np.ndarray, recipe: Recipe) -> np.ndarray:
 
 def _fit_trend(reference: tuple[np.ndarray, np.ndarray], target: np.ndarray, recipe: Recipe) -> Trend:
     before, after = (_sample(points, recipe) for points in reference)
-    geometry = (
-        _simplest_geometry(before, after, target, recipe.geometry) if recipe.parsimony else recipe.geometry
+    return carry_trend(
+        before, after, target, recipe.geometry, n_steps=recipe.n_steps, projection=recipe.projection
     )
-    return carry_trend(before, after, target, geometry, n_steps=recipe.n_steps, projection=recipe.projection)
-
-
-def _simplest_geometry(
-    before: np.ndarray, after: np.ndarray, target: np.ndarray, richest: Geometry
-) -> Geometry:
-    """Plans and covariances differ between any two samples, and a richer field would follow that noise."""
-    if richest == "shift" or is_translate(before, after):
-        return "shift"
-    if richest == "gaussian" or (is_affine_image(before, after) and is_affine_image(before, target)):
-        return "gaussian"
-    return "plans"
 
 
 def _extend(field: GradientField, points: np.ndarray, sampled: np.ndarray) -> np.ndarray:

@@ -9,21 +9,23 @@ import numpy as np
 
 from ..._blas import one_blas_thread
 from ..._workers import Workers
-from ..inference.intervals import Uncertainty, uncertainty
+from ..axes import PrincipalAxes, coordinates_of, gene_slopes
 from ..inputs.gaps import filled
-from .genes.carried import carry_genes
-from .genes.rebuilt import fit_responses, rebuild_genes
-from .matching.matcher import Matcher
-from .matching.moving import move
-from .matching.target import MatchedTarget
-from .populations import Components, Population, coordinates_of, flatten, is_signed, measured_in
-from .recipe import Recipe
-from .weights import ReferenceWeights, nearest_references
+from ..populations import Population, each, flatten, is_signed, measured_in
+from ..recipe import Recipe
+from ..references.matcher import Matcher
+from ..references.unmatched import is_unmatched
+from ..references.weights import nearest_references
+from .carried import carry_genes
+from .cells import later_cells
+from .forecast import Forecast
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Sequence
 
     from scipy import sparse
+
+    from ..references.intervals import Uncertainty
 
     References = Sequence[Sequence[Population]]
 
@@ -38,19 +40,22 @@ class Prediction:
     #: For each later state, the baseline cell behind each row. It is the row's own, unless the
     #: references agree that the mix changes.
     sources: list[np.ndarray]
-    #: For each baseline cell, whether the references have nothing like it.
+    #: For each baseline cell, its subpopulation, and whether the references have nothing like it.
+    subpopulations: np.ndarray
     unmatched: np.ndarray
-    #: The weight of each reference, and how far nearness counted in it, averaged over the cells.
+    #: The weight of each reference, and how far nearness counted in it, averaged over cells and states.
     weights: np.ndarray
     sharpness: float
     #: For each later state, the mean factor on the target's baseline gap to the references.
     persistence: np.ndarray
     #: What gave the coordinates, unless the populations had their own.
-    components: Components | None
+    components: PrincipalAxes | None
     #: For each gene, whether the target and some reference measured it. The others stay as they were.
     is_predicted: np.ndarray
     #: For each later state, how far its means may be from those that an experiment will measure.
     uncertainty: list[Uncertainty]
+    #: For each later state, subpopulations by genes: the plain mean change of the matched reference cells.
+    shifts: list[np.ndarray]
 
 
 def predict(
@@ -89,44 +94,74 @@ def predict_each(
         _check(target, references)
     with one_blas_thread():
         chosen = [_choose(target, references, recipe) for references in experiments]
-        used = [
-            [references[i] for i in nearest] for references, nearest in zip(experiments, chosen, strict=True)
+        used: Sequence[References] = [
+            [own[i] for i in nearest] for own, nearest in zip(experiments, chosen, strict=True)
         ]
         coordinates, components = coordinates_of([target, *flatten(flatten(used))], recipe.seed)
-        has_measured = [[measured_in(course) for course in courses] for courses in used]
-        start = _filled([target], used[0], coordinates)[0]
-        used = [[_filled(course, courses, coordinates) for course in courses] for courses in used]
+        placed = {cells: replace(cells, coordinates=points) for cells, points in coordinates.items()}
+        baseline, used = placed[target], [each(placed.get, courses) for courses in used]
+        measured = [measured_in([target]) & np.any(list(map(measured_in, own)), axis=0) for own in used]
+
+        (start,) = filled([baseline], used[0])
+        used = [[filled(course, courses) for course in courses] for courses in used]
         baselines = list(dict.fromkeys(course[0] for course in flatten(used)))
-        matcher = Matcher(start, baselines, coordinates, recipe)
+        matcher = Matcher.fit(start, baselines, recipe.subpopulations, workers)
 
         predictions = []
-        method = _by_subpopulation if recipe.quantiles else _along_matches
-        for references, nearest, courses, masks in zip(experiments, chosen, used, has_measured, strict=True):
-            prediction = method(matcher, courses, coordinates, workers)
-            is_predicted = measured_in([target]) & np.any(masks, axis=0)
-            errors = [
-                uncertainty(start, cells, [(course[0], course[state]) for course in courses], recipe)
-                for state, cells in enumerate(prediction.states, start=1)
-            ]
+        for references, nearest, courses, is_predicted in zip(
+            experiments, chosen, used, measured, strict=True
+        ):
+            prediction = _predict(matcher, courses, recipe, workers)
             pairs = zip(prediction.states, prediction.sources, strict=True)
             prediction = replace(
                 prediction,
+                baseline=baseline,
                 states=[_unless(is_predicted, cells, target.values[rows]) for cells, rows in pairs],
                 weights=np.bincount(nearest, prediction.weights, len(references)),
                 components=components,
                 is_predicted=is_predicted,
-                uncertainty=errors,
             )
             predictions.append(prediction)
         return predictions
 
 
-def _filled(
-    course: Sequence[Population], references: References, coordinates: dict[Population, np.ndarray]
-) -> list[Population]:
-    states = filled(course, references, coordinates)
-    coordinates.update({new: coordinates[old] for new, old in zip(states, course, strict=True)})
-    return states
+def _predict(matcher: Matcher, references: References, recipe: Recipe, workers: Workers) -> Prediction:
+    """From populations that have coordinates and every gene."""
+    target, parts, populations = matcher.target.cells, matcher.subpopulations, flatten(references)
+    later = range(1, len(references[0]))
+    forecasts = [Forecast.fit(matcher.matches(references, state, workers), recipe) for state in later]
+    weights = np.mean([forecast.weights for forecast in forecasts], axis=0)
+    slopes = gene_slopes([target, *populations], recipe.seed)
+
+    if recipe.quantiles:
+        rng, signed = np.random.default_rng(recipe.seed), is_signed([target, *populations])
+        sources = [forecast.proportions.sources(parts.members, rng) for forecast in forecasts]
+        pairs = zip(forecasts, sources, strict=True)
+        states = [later_cells(*pair, slopes, signed, recipe, rng, workers) for pair in pairs]
+    else:
+        courses = [course for course, weight in zip(references, weights, strict=True) if weight > 0]
+        states = list(carry_genes(target, courses, weights[weights > 0], slopes, recipe, workers))
+        sources = [np.arange(len(target))] * len(states)
+
+    baselines = [matcher.baselines[course[0]][0].points for course in references]
+    unmatched = is_unmatched(parts.points, baselines, recipe.seed)
+    return Prediction(
+        baseline=target,
+        states=states,
+        sources=sources,
+        subpopulations=parts.labels,
+        unmatched=unmatched,
+        weights=weights,
+        sharpness=float(np.mean([forecast.model.specificity for forecast in forecasts])),
+        persistence=np.array([forecast.persistence if recipe.quantiles else 1 for forecast in forecasts]),
+        components=None,
+        is_predicted=measured_in([target]),
+        uncertainty=[
+            forecast.uncertainty(cells, parts.labels[rows], unmatched)
+            for forecast, cells, rows in zip(forecasts, states, sources, strict=True)
+        ],
+        shifts=[np.array([own.changes.mean(axis=0) for own in one.evidence]) for one in forecasts],
+    )
 
 
 def _unless(is_predicted: np.ndarray, cells: Population, before: sparse.csr_array) -> Population:
@@ -146,53 +181,3 @@ def _check(target: Population, references: References) -> None:
 def _choose(target: Population, references: References, recipe: Recipe) -> np.ndarray:
     limit = recipe.max_references if recipe.weighted else len(references)
     return nearest_references(target, [course[0] for course in references], limit)
-
-
-def _by_subpopulation(
-    matcher: Matcher, references: References, coordinates: Mapping[Population, np.ndarray], workers: Workers
-) -> Prediction:
-    target, signed = matcher.target, is_signed([matcher.target, *flatten(references)])
-    members, matches = matcher.match(references, workers)
-    matched = MatchedTarget.fit(target, matcher.points[target], members, matches, matcher.recipe)
-
-    states, sources, persistence = [], [], []
-    for state, moved in enumerate(move(matched, coordinates, workers), start=1):
-        rows, responses = matched.sources(state), fit_responses(matched, state, signed)
-        values = rebuild_genes(matched, state, rows, responses, signed, workers)
-        states.append(Population(values, moved[rows]))
-        sources.append(rows)
-        persistence.append(matched.shares @ [response.persistence.mean() for response in responses])
-    return Prediction(
-        baseline=Population(target.values, coordinates[target]),
-        states=states,
-        sources=sources,
-        unmatched=matcher.is_unmatched([course[0] for course in references]),
-        weights=matched.reference_weights,
-        sharpness=float(matched.shares @ [part.sharpness for part in matched.weights]),
-        persistence=np.array(persistence),
-        components=None,
-        is_predicted=np.ones(0, dtype=bool),
-        uncertainty=[],
-    )
-
-
-def _along_matches(
-    matcher: Matcher, references: References, coordinates: Mapping[Population, np.ndarray], workers: Workers
-) -> Prediction:
-    target, recipe = matcher.target, matcher.recipe
-    fitted = ReferenceWeights.fit(target, references, recipe.weighted)
-    used = np.flatnonzero(fitted.weights).tolist()
-    courses = [references[index] for index in used]
-    states = list(carry_genes(target, courses, coordinates, fitted.weights[used], recipe, workers))
-    return Prediction(
-        baseline=Population(target.values, coordinates[target]),
-        states=states,
-        sources=[np.arange(len(target))] * len(states),
-        unmatched=matcher.is_unmatched([course[0] for course in references]),
-        weights=fitted.weights,
-        sharpness=fitted.sharpness,
-        persistence=np.ones(len(states)),
-        components=None,
-        is_predicted=np.ones(0, dtype=bool),
-        uncertainty=[],
-    )

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...._limits import sample
-from ...._matrices import squared_distances
-from ...._workers import spans
+from ..._limits import sample
+from ..._matrices import squared_distances
+from ..._workers import spans
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

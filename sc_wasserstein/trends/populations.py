@@ -1,4 +1,4 @@
-"""The cells that a prediction starts from, and coordinates to match them in."""
+"""The cells of one group in one state."""
 
 from __future__ import annotations
 
@@ -10,19 +10,10 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
-from ..._components import leading_components
-from ..._limits import sample
-from ..._workers import spans
 from .moments import Moments
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-
-N_COMPONENTS = 30
-PCA_CELLS = 2000
-PCA_GENES = 1000
-#: Cells are projected in dense blocks of this many, which fit in the processor's cache.
-BLOCK_CELLS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,56 +67,6 @@ class Population:
     def variance(self) -> np.ndarray:
         """The variance of each gene."""
         return self.moments.variance.copy()
-
-
-@dataclass(frozen=True)
-class Components:
-    """Principal components: coordinates are `(values − centre) @ loadings`."""
-
-    centre: np.ndarray
-    loadings: np.ndarray
-
-    @classmethod
-    def fit(cls, populations: Sequence[Population], seed: int) -> Components:
-        """Fit on the most variable genes that all measured, in a sample that gives each population a say."""
-        size = max(PCA_CELLS // len(populations), 2)
-        samples = [cells.values[sample(len(cells), size, seed)] for cells in populations]
-        pooled = Population(sparse.vstack(samples))
-        centre = pooled.mean()
-        shared = np.flatnonzero(measured_in(populations))
-        genes = np.sort(shared[np.argsort(-pooled.variance()[shared], kind="stable")[:PCA_GENES]])
-        centred = dense_block(pooled.values, np.arange(len(pooled)), genes)
-        centred -= centre[genes]
-        _, axes = leading_components(centred, N_COMPONENTS)
-        # Axes that the cells do not fill stay zero, so that every target of a study has as many.
-        loadings = np.zeros((len(centre), min(N_COMPONENTS, len(centre))), dtype=np.float32)
-        loadings[genes, : axes.shape[1]] = axes
-        return cls(centre, loadings)
-
-    @cached_property
-    def genes(self) -> np.ndarray:
-        """The positions of the genes that have a loading."""
-        return np.flatnonzero(self.loadings.any(axis=1))
-
-    def project(self, values: sparse.csr_array) -> np.ndarray:
-        """The coordinates of these cells."""
-        cells, genes = np.arange(values.shape[0]), self.genes
-        loadings = self.loadings[genes]
-        blocks = [
-            dense_block(values, cells[span], genes) @ loadings for span in spans(len(cells), BLOCK_CELLS)
-        ]
-        return np.vstack(blocks) - self.centre[genes] @ loadings
-
-
-def coordinates_of(
-    populations: Sequence[Population], seed: int
-) -> tuple[dict[Population, np.ndarray], Components | None]:
-    """Each population's own coordinates if all have some, or else their joint principal components."""
-    distinct = list(dict.fromkeys(populations))
-    if all(cells.coordinates is not None for cells in distinct):
-        return {cells: cells.coordinates for cells in distinct}, None
-    components = Components.fit(distinct, seed)
-    return {cells: components.project(cells.values) for cells in distinct}, components
 
 
 def flatten(courses: Sequence[Sequence[Any]]) -> list[Any]:

@@ -13,54 +13,44 @@ from numba import njit
 from scipy import sparse
 
 from ..moments import Moments
-from ..populations import Population
 
 if TYPE_CHECKING:
-    from .response import Response
-
-#: The say of a cell's own value, and of its two matches'. Much of their difference is noise of matching.
-SAY_IN_RANKS = np.array([[1], [0.5], [0.5]])
-
-Columns = tuple[np.ndarray, np.ndarray, np.ndarray]
+    from collections.abc import Sequence
 
 
-def transport_genes(
-    cells: sparse.csr_array,
-    before: sparse.csr_array,
-    after: sparse.csr_array,
-    response: Response,
+def deal_values(
+    samples: Sequence[sparse.csr_array],
+    terms: Moments,
+    coefficients: np.ndarray,
+    mean: np.ndarray,
+    scores: np.ndarray,
     signed: bool,
     rng: np.random.Generator,
 ) -> sparse.csr_array:
-    """The later values of `cells`, each of which is matched with the same row of `before` and `after`.
+    """Each gene's later values, with this `mean`, dealt to the cells in the order of their `scores`.
 
-    The matches give each gene's shape and the cells' ranks. Its mean and detection rate come from `response`.
+    `samples`, `terms` and `coefficients` are of the target's cells, and of the references before and after.
+    The samples give the shapes of the quantile functions, and `terms` the detection rates.
     """
-    n_cells, n_genes = cells.shape
-    terms = Moments.stack([Population(cells).moments, response.before, response.after])
-    coefficients = response.coefficients(response.kept_shape)
-    mean = np.sum(response.coefficients(response.kept_mean) * terms.mean, axis=0)
+    n_cells, n_genes = samples[0].shape
     if signed:
         detection, n_detected = np.ones_like(terms.detection), np.full(n_genes, n_cells)
-        level = mean
+        level, floors = mean, np.full(n_cells, -np.inf)
     else:
-        detection = terms.detection
+        detection, floors = terms.detection, _one_molecule(samples[0])
         expected = n_cells * _detection_rate(terms, coefficients, mean)
         # Rounding to the nearest would wipe out every gene that is expected in under half a cell.
         is_rare = expected < 1
         n_detected = np.where(is_rare, rng.random(n_genes) < expected, np.rint(expected)).astype(int)
         level = n_cells * mean / np.where(is_rare, expected, n_detected).clip(1e-30)
 
-    columns = tuple(_columns(values, signed) for values in (cells, before, after))
-    ties = rng.random(n_cells + n_genes)
     starts = np.r_[0, np.cumsum(n_detected)]
-    floors = np.full(n_cells, -np.inf) if signed else _one_molecule(cells)
-    rows = _rank_cells(columns, coefficients * SAY_IN_RANKS, starts, floors, ties)
-    ordered = tuple((indptr, _sorted_by_gene(values, indptr)) for indptr, _, values in columns)
+    ordered = tuple(_sorted_columns(values, signed) for values in samples)
     values = _add_quantiles(ordered, coefficients * detection, level, starts, signed)
     # A difference of quantile functions need not rise.
     values = _sorted_by_gene(values.astype(np.float32), starts)
-    return sparse.csc_array((values, rows, starts.astype(np.int32)), cells.shape).tocsr()
+    rows = _rank_cells(scores, np.sort(scores, axis=1), starts, floors)
+    return sparse.csc_array((values, rows, starts.astype(np.int32)), (n_cells, n_genes)).tocsr()
 
 
 def _detection_rate(terms: Moments, coefficients: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -80,65 +70,37 @@ def _one_molecule(cells: sparse.csr_array) -> np.ndarray:
     return smallest
 
 
-def _columns(values: sparse.csr_array, signed: bool) -> Columns:
-    """Each gene's start, and the cells and values in which it is detected. In signed data zeros count too."""
-    if not signed:
-        by_gene = values.tocsc()
-        return by_gene.indptr.astype(np.int64), by_gene.indices.astype(np.uint32), by_gene.data
-    n_cells, n_genes = values.shape
-    cells = np.tile(np.arange(n_cells, dtype=np.uint32), n_genes)
-    return n_cells * np.arange(n_genes + 1), cells, values.toarray().T.ravel()
+def _sorted_columns(values: sparse.csr_array, signed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each gene's start, and its detected values in ascending order. In signed data zeros count too."""
+    if signed:
+        return values.shape[0] * np.arange(values.shape[1] + 1), np.sort(values.toarray().T).ravel()
+    by_gene = values.tocsc()
+    starts = by_gene.indptr.astype(np.int64)
+    return starts, _sorted_by_gene(by_gene.data, starts)
 
 
 @njit(nogil=True, cache=True)
 def _rank_cells(
-    columns: tuple[Columns, ...],
-    coefficients: np.ndarray,
-    starts: np.ndarray,
-    floors: np.ndarray,
-    ties: np.ndarray,
+    scores: np.ndarray, ordered: np.ndarray, starts: np.ndarray, floors: np.ndarray
 ) -> np.ndarray:
-    """For each gene, the cells that detect it, lowest first: by the same combination of their own values.
+    """For each gene, the cells that detect it, lowest first. `ordered` holds its `scores` sorted.
 
     Among those, a cell ranks no lower than its `floor`, or a shallow cell would get half a molecule.
     """
-    n_cells = len(floors)
     ranked = np.empty(starts[-1], dtype=np.int32)
-    scores, keys, floored = np.empty(n_cells), np.empty(n_cells), np.empty(n_cells)
-    cells, chosen = np.empty(n_cells, dtype=np.uint32), np.empty(n_cells, dtype=np.uint32)
-    for gene in range(len(starts) - 1):
-        wanted = starts[gene + 1] - starts[gene]
+    chosen, keys = np.empty(len(floors), dtype=np.int32), np.empty(len(floors), dtype=np.float32)
+    for gene in range(len(scores)):
+        wanted, found = starts[gene + 1] - starts[gene], 0
         if wanted == 0:
             continue
-        scores[:] = 0
-        for term, (indptr, indices, values) in enumerate(columns):
-            coefficient = coefficients[term, gene]
-            for entry in range(indptr[gene], indptr[gene + 1]):
-                scores[indices[entry]] += coefficient * values[entry]
-
-        # Take the cells with a positive score, and as many others as it takes. Ties broken by position
-        # would switch every gene on in the same cells.
-        found = 0
-        for cell in range(n_cells):
-            cells[found] = cell
-            found += scores[cell] > 0
-        cell = int(ties[gene] * n_cells)
-        while found < wanted:
-            cell = cell + 1 if cell + 1 < n_cells else 0
-            if scores[cell] <= 0:
-                cells[found] = cell
-                found += 1
-        for place in range(found):
-            keys[place] = scores[cells[place]] * (1 + 1e-7 * ties[gene + place])
-
-        # Keep the highest, and rank them.
-        kept = 0
-        for place in range(found):
-            if found == wanted or _rank(keys[:found], place) >= found - wanted:
-                chosen[kept], floored[kept] = cells[place], max(keys[place], floors[cells[place]])
-                kept += 1
+        lowest = ordered[gene, -wanted]
+        tied = np.count_nonzero(ordered[gene, -wanted:] == lowest)
+        for cell, score in enumerate(scores[gene]):
+            if score > lowest or (score == lowest and tied > 0):
+                chosen[found], keys[found] = cell, max(score, floors[cell])
+                found, tied = found + 1, tied - (score == lowest)
         for place in range(wanted):
-            ranked[starts[gene] + _rank(floored[:wanted], place)] = chosen[place]
+            ranked[starts[gene] + _rank(keys[:wanted], place)] = chosen[place]
     return ranked
 
 

@@ -42,6 +42,12 @@ class Moments:
     def __getitem__(self, index: Any) -> Moments:
         return Moments(self.mean[index], self.variance[index], self.detection[index], self.size[index])
 
+    def in_genes(self, genes: np.ndarray) -> Moments:
+        """Of some genes only."""
+        return Moments(
+            self.mean[..., genes], self.variance[..., genes], self.detection[..., genes], self.size
+        )
+
     @property
     def noise(self) -> np.ndarray:
         """The sampling variance of each mean."""
@@ -51,13 +57,6 @@ class Moments:
         """The weighted average along the first axis, with the variance within populations."""
         size = 1 / (weights**2 @ (1 / self.size))
         return Moments(weights @ self.mean, weights @ self.variance, weights @ self.detection, size)
-
-
-def change_noise(before: Moments, after: Moments) -> np.ndarray:
-    """The sampling variance of each difference in means, had the cells come from one population."""
-    n_before, n_after = before.size[..., None], after.size[..., None]
-    pooled = (n_before * before.variance + n_after * after.variance) / np.maximum(n_before + n_after - 2, 1)
-    return pooled * (1 / n_before + 1 / n_after)
 
 
 @njit(nogil=True, cache=True)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from ...._workers import Workers, spans
-from ..motion import advance, change_along
+from ..._workers import Workers, spans
 from ..populations import Population, each, flatten, is_signed
+from .motion import advance, change_along
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
+    from collections.abc import Iterator, Sequence
 
     from ..recipe import Recipe
 
@@ -36,20 +36,19 @@ class _Change:
 def carry_genes(
     target: Population,
     references: Sequence[Sequence[Population]],
-    coordinates: Mapping[Population, np.ndarray],
     weights: np.ndarray,
+    slopes: np.ndarray,
     recipe: Recipe,
     workers: Workers,
 ) -> Iterator[Population]:
     """Yield the target in each later state."""
-    populations = [target, *flatten(references)]
-    slopes, signed = _slopes(populations, coordinates), is_signed(populations)
+    signed = is_signed([target, *flatten(references)])
     baseline = target.values.T.tocsr()
     blocks = spans(baseline.shape[0], max(BLOCK_ENTRIES // len(target), 1))
 
-    along_matches, correction = 0, np.zeros(coordinates[target].shape)
-    clouds = each(coordinates.get, references)
-    steps = advance(coordinates[target], clouds, weights, recipe, workers, "Matching")
+    along_matches, correction = 0, np.zeros(target.coordinates.shape)
+    clouds = each(lambda cells: cells.coordinates, references)
+    steps = advance(target.coordinates, clouds, weights, recipe, workers)
     for state, step in enumerate(steps, start=1):
         for weight, trend, course in zip(weights, step.trends, references, strict=True):
             along_matches += weight * change_along(
@@ -60,14 +59,6 @@ def carry_genes(
         change = _Change(sparse.csr_array(along_matches).T.tocsr(), step.proxies, slopes, correction, mean)
         values = workers.map(_changed, blocks, baseline, change, signed, label="Predicting genes")
         yield Population(sparse.vstack(list(values)).T, step.coordinates)
-
-
-def _slopes(populations: Sequence[Population], coordinates: Mapping[Population, np.ndarray]) -> np.ndarray:
-    """The least-squares slopes of each gene on the coordinates, as genes × dimensions."""
-    centre = np.vstack([coordinates[cells] for cells in populations]).mean(axis=0, dtype=np.float64)
-    offsets = [coordinates[cells] - centre for cells in populations]
-    products = sum(cells.values.T @ offset for cells, offset in zip(populations, offsets, strict=True))
-    return products @ np.linalg.pinv(sum(offset.T @ offset for offset in offsets), 1e-10, hermitian=True)
 
 
 def _changed(genes: slice, baseline: sparse.csr_array, change: _Change, signed: bool) -> sparse.csr_array:

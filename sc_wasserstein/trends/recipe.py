@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import get_args
 
-from ..._seeds import seed_from
-from ..geometry.geodesics import N_STEPS
-from ..geometry.step import Geometry
+from .._seeds import seed_from
+from .geometry.geodesics import N_STEPS
+from .geometry.step import Geometry
 
 MAX_CELLS = 1000
 MAX_REFERENCES = 30
@@ -21,16 +21,16 @@ class Recipe:
     Parameters
     ----------
     geometry
-        What moves the coordinates: exact `"plans"`, the `"gaussian"` closed form, or the mean `"shift"`.
+        What moves the cells without `quantiles`: exact `"plans"`, the `"gaussian"` closed form, or the mean
+        `"shift"`.
     projection
         Whether fields carried along plans are projected on gradient fields.
-    parsimony
-        Whether a simpler geometry takes over wherever it explains the clouds within their noise.
     weighted
-        Whether references are weighted by how close they are to the target, and by their size.
+        Whether references count by their size and their likeness to the target, or else equally.
     quantiles
-        Whether each gene's values come from parallel transport in one dimension. The next five parts
-        need it. Without it, genes follow the cells' matches.
+        Whether each gene's values come from parallel transport in one dimension, to be dealt to the cells
+        in the order that the step gives. The next five parts need it. Without it, genes follow the cells'
+        matches.
     persistence
         Whether the part of the target's baseline that does not last in references is discounted.
     correlations
@@ -40,7 +40,7 @@ class Recipe:
     proportions
         Whether those parts grow and shrink as far as the references agree that they do.
     shrinkage
-        Whether each gene's change is shrunk towards zero by its evidence.
+        Whether each gene's change, and the step's, is shrunk towards zero by its evidence.
     n_steps
         Steps of each parallel transport.
     max_cells
@@ -53,7 +53,6 @@ class Recipe:
 
     geometry: Geometry = "plans"
     projection: bool = True
-    parsimony: bool = True
     weighted: bool = True
     quantiles: bool = True
     persistence: bool = True
@@ -74,17 +73,22 @@ class Recipe:
             if not isinstance(value, Integral) or value < least:
                 raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
 
+    @property
+    def is_stepwise(self) -> bool:
+        """Whether each state is predicted from the one before, as in the paper, and not from the baseline."""
+        return not self.quantiles
+
     def unbiased(self) -> Recipe:
         """Without the parts that help a forecast but would bias a difference in differences."""
-        return replace(self, persistence=False, correlations=False, subpopulations=False, shrinkage=False)
+        return replace(self, persistence=False, correlations=False, shrinkage=False)
 
 
 #: The recipe behind each `method` of `sw.tl.parallel_trends`.
 METHODS = {
     "default": Recipe(),
     "fixed_mix": Recipe(proportions=False),
-    "paper": Recipe(parsimony=False, weighted=False, quantiles=False),
-    "gaussian": Recipe("gaussian", parsimony=False, quantiles=False),
+    "paper": Recipe(weighted=False, quantiles=False),
+    "gaussian": Recipe("gaussian", quantiles=False),
     "mean_shift": Recipe("shift", weighted=False, quantiles=False),
 }
 

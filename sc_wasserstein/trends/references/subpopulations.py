@@ -1,0 +1,137 @@
+"""Split a target into subpopulations of like cells, and find the reference cells that are like each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.linalg import matrix_power
+
+from ..._limits import sample
+from ..._matrices import directions_of
+from ...matching.plans import costs_between, match
+from .clusters import (
+    cluster,
+    follow_clusters,
+    matching_axes,
+    offset_between,
+    random_walk,
+    support_for_clusters,
+)
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+#: The cells of each subpopulation that enter a plan.
+PLAN_CELLS = 64
+#: Weights below this share of a subpopulation's average are dropped.
+NEGLIGIBLE = 0.02
+#: The height above the cells' centre from which their directions are taken, in units of their spread.
+HEIGHT = 0.5
+#: The steps of a random walk that even out the use of a reference's clusters, and their growth.
+USAGE_STEPS, GROWTH_STEPS = 8, 512
+#: A plan that keeps to the masses that it is given.
+STIFF = {"tolerance": 1.5, "stiffness": 3.0}
+
+
+@dataclass(frozen=True)
+class Subpopulations:
+    """A partition of the target's baseline cells."""
+
+    #: The axes on which cells are matched, and the target's cells on them.
+    axes: np.ndarray
+    points: np.ndarray
+    #: The point, with one more coordinate than those, from which cells are compared by direction.
+    viewpoint: np.ndarray
+    #: The evidence, from 0 to 1, that the baselines have a mix of cells at all. Matching fades out with it.
+    support: float
+
+    @classmethod
+    def fit(
+        cls, target: np.ndarray, baselines: Sequence[np.ndarray], *, split: bool = True
+    ) -> Subpopulations:
+        """From the baselines alone, which say who a cell is and not how it responded."""
+        axes = matching_axes([target, *baselines])
+        points, *clouds = (cloud @ axes for cloud in (target, *baselines))
+        pooled = np.vstack([points, *(cloud - offset_between(points, cloud, 4) for cloud in clouds)])
+        viewpoint = np.r_[pooled.mean(axis=0), HEIGHT * (np.sqrt(pooled.var(axis=0).sum()) or 1)]
+        return cls(axes, points, viewpoint, split * support_for_clusters([target, *baselines]))
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The subpopulation of each cell."""
+        return cluster(self._directions(self.points), self.support)
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """The ascending positions of each subpopulation's cells."""
+        return [np.flatnonzero(self.labels == label) for label in range(self.labels.max() + 1)]
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Each subpopulation's share of the cells."""
+        return np.bincount(self.labels) / len(self.labels)
+
+    def match(self, baseline: np.ndarray) -> MatchedBaseline:
+        """A reference's baseline, given by its coordinates, beside these subpopulations.
+
+        A loose plan finds how much the target uses of each type. Left at that, it would pick the cells that
+        look most like the target's by chance, and their return to the mean would pass for a response.
+        """
+        points = baseline @ self.axes
+        offset = offset_between(self.points, points, 4)
+        points = points - offset
+        clusters = cluster(self._directions(points), self.support)
+        walk = random_walk(self._directions(points), clusters)
+        usage = np.bincount(clusters, self.plan(points).sum(axis=0)) @ matrix_power(walk, USAGE_STEPS)
+        return MatchedBaseline(self, offset, points, clusters, usage, walk)
+
+    def plan(self, points: np.ndarray, **options: Any) -> np.ndarray:
+        """Subpopulations by `points`: the mass that each sends to these cells of a reference."""
+        chosen = [rows[sample(len(rows), PLAN_CELLS, seed=0)] for rows in self.members]
+        sizes = np.array([len(rows) for rows in chosen])
+        costs = costs_between(self._directions(self.points[np.concatenate(chosen)]), self._directions(points))
+        plan = match(costs, own_masses=np.repeat(self.shares / sizes, sizes), **options)
+        return np.add.reduceat(plan, np.cumsum(sizes) - sizes).astype(np.float64) + 1e-30
+
+    def weights(self, points: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        """Subpopulations by `points`: the weights that make cells with these masses resemble each."""
+        plan = self.plan(points, masses=masses, **STIFF)
+        weights = self.support * plan / plan.sum(axis=1, keepdims=True) + (1 - self.support) / len(points)
+        weights[weights < NEGLIGIBLE * np.vecdot(weights, weights)[:, None]] = 0
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def _directions(self, points: np.ndarray) -> np.ndarray:
+        """Unit vectors, in which deep and shallow cells of one type, and tight and loose types, are alike."""
+        return directions_of(np.c_[points, np.zeros(len(points))] - self.viewpoint)
+
+
+@dataclass(frozen=True)
+class MatchedBaseline:
+    """A reference's baseline on a target's axes, without any `offset` of its batch."""
+
+    subpopulations: Subpopulations
+    offset: np.ndarray
+    points: np.ndarray
+    clusters: np.ndarray
+    #: The share of the target that each cluster stands in for.
+    usage: np.ndarray
+    #: One step of a random walk between the clusters.
+    walk: np.ndarray
+
+    def weights(self) -> np.ndarray:
+        """Subpopulations by cells: the weights that make the baseline resemble each subpopulation."""
+        masses = self.usage / np.bincount(self.clusters)
+        return self.subpopulations.weights(self.points, masses[self.clusters])
+
+    def follow(self, later: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cluster that each later cell came from, and its place once moved back there."""
+        return follow_clusters(self.points, self.clusters, later @ self.subpopulations.axes - self.offset)
+
+    def later_weights(self, later: np.ndarray) -> np.ndarray:
+        """The same for a later state. A type that grew is weighted down, but a drift within one is kept."""
+        clusters, points = self.follow(later)
+        sizes = np.bincount(clusters, minlength=len(self.usage)) @ matrix_power(self.walk, GROWTH_STEPS)
+        return self.subpopulations.weights(points, self.usage[clusters] / sizes[clusters])
