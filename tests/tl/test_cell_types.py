@@ -21,6 +21,7 @@ def blood(fold=10, later_shares=(0.2, 0.3, 0.5), size=200, n_donors=5, logged=Tr
     kind = np.choose(time, [rng.choice(3, len(time), p=p) for p in ((0.2, 0.3, 0.5), later_shares)])
     induced = 0.3 * (1 + (fold - 1) * time[:, None] * MARKERS[kind])
     rates = np.c_[0.05 + 4 * MARKERS[kind], induced, np.ones((len(kind), 80))]
+    rates *= 250 / rates.sum(axis=1, keepdims=True)
     counts = rng.poisson(rates * rng.lognormal(0, 0.1, (n_donors, 200))[donor]).astype(np.float32)
     obs = pd.DataFrame({"donor": donor, "time": time, "kind": TYPES[kind]}).rename(index=str)
     return AnnData(np.log1p(counts) if logged else counts, obs=obs)

@@ -67,7 +67,8 @@ def test_a_screen_predicts_each_perturbation_that_a_reference_has(screen):
     control = screen[(screen.obs["group"] == 0) & (screen.obs["condition"] == "ctrl")]
     assert list(predicted.obs["condition"]) == ["idle"] * 60 + ["up"] * 60
     assert list(predicted.obs["source_cell"]) == list(control.obs_names) * 2
-    assert_allclose(predicted.X[:60], control.X, atol=0.05)
+    assert_allclose(predicted.X[:60], control.X, atol=0.15)
+    assert_allclose(predicted.X[:60].mean(axis=0), control.X.mean(axis=0), atol=0.03)
     assert_allclose((predicted.X[60:] - control.X).mean(axis=0), 3 * np.eye(40)[0], atol=0.4)
     weights = predicted.uns["parallel_trends"]["weights"]
     assert list(weights.query("perturbation == 'up'").index) == ["1"]

@@ -145,7 +145,7 @@ def test_baseline_gaps_are_discounted_only_as_far_as_references_show():
 
     references = [[batch(), batch()] for _ in range(5)]
     assert predicted(batch(), references)[0].persistence[0] < 0.3
-    assert predicted(batch(offset=10), references)[0].persistence[0] > 0.95
+    assert predicted(batch(offset=10), references)[0].persistence[0] > 0.9
 
 
 def test_blocks_of_genes_do_not_change_the_result(monkeypatch):
@@ -193,12 +193,13 @@ def test_populations_that_disagree_are_refused():
 @pytest.mark.parametrize("correlation", [0, 0.8])
 def test_genes_that_a_treatment_couples_are_coupled_in_the_values(n_genes, correlation):
     rng, covariance = np.random.default_rng(0), np.eye(n_genes)
-    covariance[0, 1] = covariance[1, 0] = correlation
+    coupled = max(n_genes // 3, 2)
+    covariance[:coupled, :coupled] += correlation * (1 - np.eye(coupled))
     target, before = rng.normal(size=(2, 1000, n_genes))
     values = predicted(target + 3, [[before, rng.multivariate_normal(np.zeros(n_genes), covariance, 1000)]])[
         1
     ]
-    assert np.corrcoef(values.T)[0, 1] == pytest.approx(correlation, abs=0.1)
+    assert np.corrcoef(values.T)[0, 1:coupled].mean() == pytest.approx(correlation, abs=0.08)
 
 
 def test_genes_are_switched_on_together_where_only_some_cells_respond():

@@ -15,9 +15,6 @@ if TYPE_CHECKING:
 
     from ..references.matches import Match, Matches
 
-#: The square of the largest stretch that is taken for noise, over σ². In many dimensions it would be 4.
-EDGE = 5
-
 
 def velocities(matches: Matches, part: int, weights: np.ndarray, shrink: bool) -> np.ndarray:
     """Log from the references before to after, transported to the subpopulation and taken at its cells."""
@@ -69,6 +66,6 @@ def _denoised(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> tupl
         noise += masses**2 @ lengths**2 / n_axes
     ratios, axes = eigh(last, first)
     stretches = np.log(ratios)
-    stretches = np.sign(stretches) * np.sqrt(np.maximum(stretches**2 - EDGE * noise, 0))
+    stretches = np.sign(stretches) * np.sqrt(np.maximum(stretches**2 - 4 * noise, 0))
     factor, centre = first @ axes, np.zeros(n_axes)
     return Gaussian(centre, first), Gaussian(centre, factor * np.exp(stretches) @ factor.T)

@@ -30,7 +30,8 @@ def synthetic_control(covariance: np.ndarray, group: int) -> np.ndarray:
     errors = covariance - covariance[group] - covariance[group][:, None] + covariance[group, group]
     others = np.flatnonzero(np.arange(n_references) != group)
     near = others[np.argsort(errors.diagonal()[others], kind="stable")[:MAX_REFERENCES]]
-    root = np.linalg.cholesky(errors[np.ix_(near, near)] / errors.diagonal()[near].min()).T
+    spectrum, axes = np.linalg.eigh(errors[np.ix_(near, near)] / errors.diagonal()[near].min())
+    root = (axes * np.sqrt(spectrum.clip(1e-9))).T
     # The objective is homogeneous, so a soft constraint on the sum finds the right direction.
     weights = np.zeros(n_references)
     weights[near] = nnls(np.vstack([root, np.ones(len(near))]), np.eye(len(near) + 1)[-1])[0]
