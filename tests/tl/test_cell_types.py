@@ -143,3 +143,12 @@ def test_validation_scores_each_type(adata):
     ax = sw.pl.validation(table, groupby="kind", show=False)
     (ours,) = (dots for dots in ax.collections if dots.get_label() == "parallel trends")
     assert_allclose(ours.get_offsets()[:, 0], means["parallel trends"])
+
+
+@pytest.mark.parametrize("n_donors", [2, 5])
+def test_intervals_widen_for_a_type_that_no_reference_has(n_donors):
+    adata = blood(n_donors=n_donors, size=400)
+    adata = adata[(adata.obs["kind"] == "B") == (adata.obs["donor"] == 0)].copy()
+    table = by_kind(sw.tl.parallel_trends(adata, target=0, **KEYS)).assign(truth=measured(adata))
+    leading = table.loc[table["change"].nlargest(40).index]
+    assert leading["truth"].between(leading["low"], leading["high"]).mean() > 0.85

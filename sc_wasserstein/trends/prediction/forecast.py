@@ -62,7 +62,9 @@ class Forecast:
 
         # Cells that are like none in the references may respond twice as much, or not at all.
         errors = np.array([self.calibration.error(*pair) for pair in pairs])
-        guessed = self.matches.target.weights @ unmatched
+        guessed = np.maximum(
+            self.matches.target.weights @ unmatched, [own.extrapolation for own in self.evidence]
+        )
         errors = np.hypot(errors, guessed[:, None] * [response.change for response in self.responses])
         variances = np.array([cell_variances(*pair) for pair in pairs])
         return Uncertainty(

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from ..populations import Population
 
 #: A subpopulation's own distances get half the say when they are this many times one mean's noise.
-MATCHING_NOISE = 16
+MATCHING_NOISE = 5
+#: About the distance between two related types of cell.
+ANOTHER_TYPE = 0.1
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,18 @@ class Evidence:
         typical = own.sum() / (len(own) * (len(own) - 1))
         trust = typical**4 / (typical**4 + by_chance**4)
         return trust * own + (1 - trust) * self.whole.distances
+
+    @cached_property
+    def to_nearest(self) -> np.ndarray:
+        """For each reference and then the target, the distance to the nearest other reference, or zero."""
+        others = np.where(np.eye(len(self) + 1, len(self)), np.inf, self.distances[:, :-1])
+        return np.nan_to_num(others.min(axis=1), posinf=0)
+
+    @property
+    def extrapolation(self) -> float:
+        """From 0 to 1: how far the target lies beyond any gap on which the references can be checked."""
+        excess = max(self.to_nearest[-1] - self.to_nearest[:-1].max(), 0)
+        return float(excess / (excess + ANOTHER_TYPE))
 
     def beyond_noise(self, weights: np.ndarray) -> float:
         """The share of these references' squared changes that sampling does not explain."""

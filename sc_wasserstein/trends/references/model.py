@@ -28,10 +28,10 @@ if TYPE_CHECKING:
 SCALES = np.r_[0, 4.0 ** np.arange(-6, 4), 1e4]
 SPECIFICITIES = np.array([0, 0.0025, 0.025, 0.25, 2.5])
 #: The part of a response that is a group's own, as a multiple of the usual distance to the nearest group.
-OWN_PART = 1.25
+OWN_PART = 1.4
 #: The prior starts from imagined genes: some that do not respond, and a few that respond in parallel.
 IMAGINED = np.outer([1, 0.01, 0.01, 0.01, 0.01], np.r_[4, np.full(len(SCALES) - 1, 0.1)])
-EM_STEPS = 20
+EM_STEPS = 60
 #: The share of a subpopulation's prior for a gene that is the gene's posterior among all cells.
 BORROWED = 0.7
 #: The slopes before any evidence, and that prior's weight in pairs of references.
