@@ -19,4 +19,5 @@ def fit_prior(likelihood: np.ndarray, imagined: np.ndarray, n_steps: int) -> np.
 def posterior(likelihood: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """Each gene's probability of each kind."""
     joint = likelihood * prior
-    return joint / joint.sum(axis=1, keepdims=True)
+    joint /= joint.sum(axis=1, keepdims=True)
+    return joint

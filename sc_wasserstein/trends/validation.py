@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numba import njit
 from scipy import sparse
-from scipy.spatial.distance import cdist, pdist
 
 from .._limits import sample
-from .._workers import Workers, spans
+from .._matrices import squared_distances
+from .._workers import Workers
 from .geometry.geodesics import geodesic
 from .populations import Population, flatten, is_signed, measured_in
 from .prediction.predict import Prediction, predict_each
@@ -31,7 +32,10 @@ Scores = dict[str, float]
 
 def energy_distance(a: np.ndarray, b: np.ndarray) -> float:
     """An unbiased estimate of 2 E‖a − b‖ − E‖a − a′‖ − E‖b − b′‖, which can fall below zero."""
-    return float(2 * cdist(a, b).mean() - pdist(a).mean() - pdist(b).mean())
+    centre = np.mean(a, axis=0, dtype=np.float64)
+    a, b = a - centre, b - centre
+    across, in_a, in_b = (np.sqrt(squared_distances(x, y)).mean() for x, y in ((a, b), (a, a), (b, b)))
+    return float(2 * across - in_a * len(a) / (len(a) - 1) - in_b * len(b) / (len(b) - 1))
 
 
 def r2_change(predicted: np.ndarray, observed: np.ndarray) -> float:
@@ -105,8 +109,8 @@ def _score_state(
     is_scored = prediction.is_predicted & measured_in([course[state]])
     guesses = _guesses(prediction, trial.experiment, group, state)
     for label in np.unique(labels[0][labels[0] >= 0]):
-        before, after = (course[end][labels[end] == label].in_genes(is_scored) for end in (0, state))
-        own = {name: cells[labels[0][sources] == label] for name, (cells, sources) in guesses.items()}
+        before, after = (_only(course[end], labels[end] == label).in_genes(is_scored) for end in (0, state))
+        own = {name: _only(cells, labels[0][sources] == label) for name, (cells, sources) in guesses.items()}
         if min(len(before), len(after), *map(len, own.values())) < 2:
             continue
         for name, cells in own.items():
@@ -114,6 +118,10 @@ def _score_state(
         if len(after) >= 4:
             first, second = np.array_split(np.random.default_rng(seed).permutation(len(after)), 2)
             yield label, "real halves", score(after[first], before, after[second], seed)
+
+
+def _only(cells: Population, is_kept: np.ndarray) -> Population:
+    return cells if is_kept.all() else cells[is_kept]
 
 
 def _guesses(
@@ -149,8 +157,30 @@ def _mean_change(references: Sequence[Sequence[Population]], state: int, weights
 
 def _shifted(cells: Population, changes: np.ndarray, clusters: np.ndarray, signed: bool) -> Population:
     """Every cell plus the change of its cluster, floored at zero unless the data are signed."""
-    changes = changes.astype(np.float32)
-    blocks = (cells.values[rows].toarray() + changes[clusters[rows]] for rows in spans(len(cells), 256))
-    return Population(
-        sparse.vstack([sparse.csr_array(block if signed else block.clip(0)) for block in blocks])
-    )
+    indptr, floor = np.zeros(len(cells) + 1, dtype=np.int64), -np.inf if signed else 0.0
+    own = cells.values.indptr, cells.values.indices, cells.values.data
+    most = cells.values.nnz + np.count_nonzero(changes.clip(floor), axis=1)[clusters].sum()
+    indices, data = np.empty(most + 1, dtype=np.int32), np.empty(most + 1, dtype=np.float32)
+    _add_rows(own, changes.astype(np.float32), clusters, floor, (indptr, indices, data))
+    matrix = data[: indptr[-1]], indices[: indptr[-1]], indptr.astype(np.min_scalar_type(-max(most, 2**30)))
+    return Population(sparse.csr_array(matrix, cells.values.shape))
+
+
+@njit(nogil=True, cache=True)
+def _add_rows(
+    own: tuple[np.ndarray, ...],
+    changes: np.ndarray,
+    clusters: np.ndarray,
+    floor: float,
+    sums: tuple[np.ndarray, ...],
+) -> None:
+    """Fill the CSR arrays `sums`, with the values above `floor` that are not zero."""
+    (starts, genes, values), (indptr, indices, data), filled = own, sums, 0
+    for cell, cluster in enumerate(clusters):
+        row = changes[cluster].copy()
+        for entry in range(starts[cell], starts[cell + 1]):
+            row[genes[entry]] += values[entry]
+        for gene, value in enumerate(row):
+            indices[filled], data[filled] = gene, value
+            filled += (value > floor) & (value != 0)
+        indptr[cell + 1] = filled

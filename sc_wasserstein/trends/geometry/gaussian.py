@@ -40,8 +40,8 @@ class Gaussian:
         stretch = np.eye(len(self.mean)) + _affine(field).matrix
         return Gaussian(self.mean + field(self.mean[None])[0], stretch @ self.covariance @ stretch)
 
-    def transport(self, field: GradientField, other: Gaussian) -> GradientField:
-        """Parallel transport of an affine field along the geodesic to `other`.
+    def transport(self, field: GradientField, other: Gaussian, *, rtol: float = 1e-6) -> GradientField:
+        """Parallel transport of an affine field along the geodesic to `other`, to a relative error `rtol`.
 
         The mean velocity stays. V turns by V̇ = X Ω, with the antisymmetric Ω that keeps Xᵀ V symmetric:
         XᵀX Ω + Ω XᵀX = Vᵀ Ẋ − Ẋᵀ V. This is the Lyapunov equation Ȧ S + S Ȧ = −(A K S + S K A).
@@ -58,8 +58,8 @@ class Gaussian:
             return (factor @ axes @ ((twist - twist.T) / sums) @ axes.T).ravel()
 
         lifted = _affine(field).matrix @ start
-        tolerance = 1e-7 * (abs(lifted).max() or 1)
-        path = solve_ivp(turn, (0, 1), lifted.ravel(), "DOP853", first_step=0.5, rtol=1e-6, atol=tolerance)
+        tolerance = rtol / 10 * (abs(lifted).max() or 1)
+        path = solve_ivp(turn, (0, 1), lifted.ravel(), "DOP853", first_step=1, rtol=rtol, atol=tolerance)
         matrix = other._matrix(end, path.y[:, -1].reshape(start.shape))
         return GradientField(other.mean, field(self.mean[None])[0], matrix)
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from ..moments import Moments
-from ..populations import Population
+from ..populations import Population, dense_block
 from .quantiles import deal_values
 
 if TYPE_CHECKING:
@@ -44,8 +46,8 @@ def later_values(batch: Batch, slopes: np.ndarray, signed: bool) -> sparse.csr_a
     coefficients = np.array([response.persistence, 1 - response.persistence - kept, kept])
     samples = [cells.values for cells in (batch.cells, batch.before, batch.after)]
     terms = Moments.stack([own, batch.start, batch.end])
-    scores = _scores(batch, slopes, kept)
-    return deal_values(samples, terms, coefficients, own.mean + response.change, scores, signed, batch.rng)
+    score = partial(_scores, batch, slopes, kept)
+    return deal_values(samples, terms, coefficients, own.mean + response.change, score, signed, batch.rng)
 
 
 def _evidence_in_variances(before: Moments, after: Moments) -> np.ndarray:
@@ -55,24 +57,28 @@ def _evidence_in_variances(before: Moments, after: Moments) -> np.ndarray:
     return np.sqrt(1 - by_chance / np.maximum(squares, by_chance))
 
 
-def _scores(batch: Batch, slopes: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Genes by cells: each cell's own value, moved by the step.
+def _scores(batch: Batch, slopes: np.ndarray, kept: np.ndarray, genes: np.ndarray) -> np.ndarray:
+    """These genes by cells: each cell's own value, moved by the step.
 
     A gene that is switched on has no such value to move. As far as its variation is new, a cell takes that
     of the reference's later cell on which the step lands it.
     """
-    start, end = batch.start, batch.end
+    start, end = batch.start.in_genes(genes), batch.end.in_genes(genes)
     clouds = batch.cells.coordinates, batch.velocities, batch.after.coordinates
     points, velocities, later = (cloud - cloud.mean(axis=0) for cloud in clouds)
     partners = _pair(points + velocities, later)
     old = np.minimum(start.variance / (end.variance + 1e-30), start.detection / (end.detection + 1e-30))
-    new = (kept * np.maximum(1 - old, 0)).astype(np.float32)[:, None]
+    new = (kept[genes] * np.maximum(1 - old, 0)).astype(np.float32)[:, None]
     own = 1.01 - new  # a cell's own value always breaks ties
 
-    scores = own * batch.cells.values.T.toarray() + new * batch.after.values[partners].T.toarray()
+    scores = (own * slopes[genes]).astype(np.float32) @ velocities.astype(np.float32).T
+    scores += own * dense_block(batch.cells.values, np.arange(len(points)), genes).T
+    is_new = np.flatnonzero(new)
+    scores[is_new] += new[is_new] * dense_block(batch.after.values, partners, genes[is_new]).T
     # Ties that were broken by position would switch every gene on in the same cells.
-    scores += (scores == 0) * 1e-6 * batch.rng.random(scores.shape, dtype=np.float32)
-    return scores + (own * slopes).astype(np.float32) @ velocities.astype(np.float32).T
+    noise = 1e-6 * np.sqrt(batch.end.variance.mean()) * batch.rng.random(sum(scores.shape))
+    scores += sliding_window_view(noise.astype(np.float32), len(points))[1:]
+    return scores
 
 
 def _pair(points: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from scipy import sparse
 from ..moments import Moments
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
 
 def deal_values(
@@ -23,14 +23,15 @@ def deal_values(
     terms: Moments,
     coefficients: np.ndarray,
     mean: np.ndarray,
-    scores: np.ndarray,
+    score: Callable[[np.ndarray], np.ndarray],
     signed: bool,
     rng: np.random.Generator,
 ) -> sparse.csr_array:
-    """Each gene's later values, with this `mean`, dealt to the cells in the order of their `scores`.
+    """Each gene's later values, with this `mean`, dealt to the cells in the order of their scores.
 
     `samples`, `terms` and `coefficients` are of the target's cells, and of the references before and after.
-    The samples give the shapes of the quantile functions, and `terms` the detection rates.
+    The samples give the shapes of the quantile functions, and `terms` the detection rates. `score` gives
+    the scores of any genes, as genes × cells.
     """
     n_cells, n_genes = samples[0].shape
     if signed:
@@ -49,7 +50,9 @@ def deal_values(
     values = _add_quantiles(ordered, coefficients * detection, level, starts, signed)
     # A difference of quantile functions need not rise.
     values = _sorted_by_gene(values.astype(np.float32), starts)
-    rows = _rank_cells(scores, np.sort(scores, axis=1), starts, floors)
+    genes = np.flatnonzero(n_detected)
+    scores = score(genes)
+    rows = _rank_cells(scores, np.sort(scores, axis=1), np.r_[starts[genes], starts[-1]], floors)
     return sparse.csc_array((values, rows, starts.astype(np.int32)), (n_cells, n_genes)).tocsr()
 
 
@@ -91,8 +94,6 @@ def _rank_cells(
     chosen, keys = np.empty(len(floors), dtype=np.int32), np.empty(len(floors), dtype=np.float32)
     for gene in range(len(scores)):
         wanted, found = starts[gene + 1] - starts[gene], 0
-        if wanted == 0:
-            continue
         lowest = ordered[gene, -wanted]
         tied = np.count_nonzero(ordered[gene, -wanted:] == lowest)
         for cell, score in enumerate(scores[gene]):

@@ -30,7 +30,9 @@ def velocities(matches: Matches, part: int, weights: np.ndarray, shrink: bool) -
     axes = leading_axes([before[0], after[0]], MAX_DIMENSIONS)
     before[0], after[0] = before[0] @ axes, after[0] @ axes
     first, last = _denoised(before, after)
-    field = first.transport(first.log(last), Gaussian.fit(points @ axes))
+    if np.allclose(first.covariance, last.covariance, rtol=0, atol=1e-9 * first.covariance.trace()):
+        return np.tile(shift, (len(points), 1))  # the same field, without solving for it
+    field = first.transport(first.log(last), Gaussian.fit(points @ axes), rtol=0.02)
     return shift + field(points @ axes) @ axes.T
 
 

@@ -69,7 +69,8 @@ class Evidence:
         centred = self.baselines - self.baselines.mean(axis=0)
         own = squared_distances(centred, centred) / (self.before.variance.sum(axis=1).mean() or 1)
         # The noise in a small target's mean makes it no less like any reference.
-        own[-1] = own[:, -1] = np.maximum(own[-1] - min(1 / self.target.size, own[-1, :-1].min()), 0)
+        noise = (1 if self.whole is None else MATCHING_NOISE / 2) / self.target.size
+        own[-1] = own[:, -1] = np.maximum(own[-1] - min(noise, own[-1, :-1].min()), 0)
         if self.whole is None:
             return own
         # Small gaps between a few matched cells are mostly chance. The whole samples show who is like whom.

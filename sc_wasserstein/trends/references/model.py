@@ -136,11 +136,13 @@ class ReferenceModel:
         """The mean and variance of the target's response, and the share that it keeps of the references'."""
         likelihood, coefficients, variances = _condition(evidence, responses)
         kinds = posterior(likelihood, (1 - BORROWED) * self.prior + BORROWED * self.posterior)
-        guesses = responses.T @ coefficients.T
-        mean = np.vecdot(kinds, guesses)
+        guesses = (coefficients @ responses.astype(np.float32)).T
+        mean = np.einsum("gk,gk->g", kinds, guesses)
+        guesses -= mean[:, None]
         within_kinds = evidence.cell_variance * (kinds @ variances)
-        between_kinds = np.vecdot(kinds, (guesses - mean[:, None]) ** 2)
-        return mean, within_kinds + between_kinds, (kinds @ coefficients.sum(axis=1)).clip(0, 1)
+        between_kinds = np.einsum("gk,gk,gk->g", kinds, guesses, guesses)
+        kept = (kinds @ coefficients.sum(axis=1)).clip(0, 1)
+        return mean.astype(np.float64), within_kinds + between_kinds, kept.astype(np.float64)
 
 
 def _correlations(evidence: Evidence) -> np.ndarray:
@@ -162,16 +164,21 @@ def _condition(evidence: Evidence, responses: np.ndarray) -> tuple[np.ndarray, n
     variances = 1 + SCALES[:, None] * spectrum.clip(0)[:, None]
 
     floor = 1e-12 * np.square(responses).max(axis=0) + 1e-30
-    squares = np.square(rotation @ (responses / np.sqrt(evidence.cell_variance + floor)))
-    deviance = (1 / variances @ squares + np.log(variances).sum(axis=2, keepdims=True)).reshape(
-        IMAGINED.size, -1
-    )
-    likelihood = np.exp(((deviance.min(axis=0) - deviance) / 2).clip(-60).T, dtype=np.float32)
+    squares = np.square(rotation @ (responses / np.sqrt(evidence.cell_variance + floor)), dtype=np.float32)
+    logarithms = (-0.5 / variances).astype(np.float32) @ squares
+    logarithms -= np.log(variances).sum(axis=2, keepdims=True).astype(np.float32) / 2
+    logarithms = logarithms.reshape(IMAGINED.size, -1)
+    logarithms -= logarithms.max(axis=0)
+    likelihood = np.exp(logarithms.clip(-40, out=logarithms), out=logarithms).T
 
     to_target = correlations[:, :-1, -1:]
     coefficients = (SCALES[:, None] * (rotation @ to_target).mT / variances) @ rotation
     remaining = SCALES * (1 - coefficients @ to_target)[:, :, 0].clip(0)
-    return likelihood, coefficients.reshape(IMAGINED.size, -1), remaining.ravel()
+    return (
+        likelihood,
+        coefficients.reshape(IMAGINED.size, -1).astype(np.float32),
+        remaining.ravel().astype(np.float32),
+    )
 
 
 def _gaps(evidence: Evidence, weights: np.ndarray) -> np.ndarray:

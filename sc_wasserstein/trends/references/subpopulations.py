@@ -67,7 +67,7 @@ class Subpopulations:
     @cached_property
     def members(self) -> list[np.ndarray]:
         """The ascending positions of each subpopulation's cells."""
-        return [np.flatnonzero(self.labels == label) for label in range(self.labels.max() + 1)]
+        return _members(self.labels)
 
     @property
     def shares(self) -> np.ndarray:
@@ -85,14 +85,15 @@ class Subpopulations:
         points = points - offset
         clusters = cluster(self._directions(points), self.support)
         walk = random_walk(self._directions(points), clusters)
-        usage = np.bincount(clusters, self.plan(points).sum(axis=0)) @ matrix_power(walk, USAGE_STEPS)
+        rows, sizes = _from_each(_members(clusters))
+        used = self.plan(points[rows], masses=(np.bincount(clusters) / sizes).repeat(sizes)).sum(axis=0)
+        usage = np.bincount(clusters[rows], used) @ matrix_power(walk, USAGE_STEPS)
         return MatchedBaseline(self, offset, points, clusters, usage, walk)
 
     def plan(self, points: np.ndarray, **options: Any) -> np.ndarray:
         """Subpopulations by `points`: the mass that each sends to these cells of a reference."""
-        chosen = [rows[sample(len(rows), PLAN_CELLS, seed=0)] for rows in self.members]
-        sizes = np.array([len(rows) for rows in chosen])
-        costs = costs_between(self._directions(self.points[np.concatenate(chosen)]), self._directions(points))
+        own, sizes = self._planned
+        costs = costs_between(own, self._directions(points))
         plan = match(costs, own_masses=np.repeat(self.shares / sizes, sizes), **options)
         return np.add.reduceat(plan, np.cumsum(sizes) - sizes).astype(np.float64) + 1e-30
 
@@ -102,6 +103,12 @@ class Subpopulations:
         weights = self.support * plan / plan.sum(axis=1, keepdims=True) + (1 - self.support) / len(points)
         weights[weights < NEGLIGIBLE * np.vecdot(weights, weights)[:, None]] = 0
         return weights / weights.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _planned(self) -> tuple[np.ndarray, np.ndarray]:
+        """The directions of the cells that enter a plan, and how many are of each subpopulation."""
+        rows, sizes = _from_each(self.members)
+        return self._directions(self.points[rows]), sizes
 
     def _directions(self, points: np.ndarray) -> np.ndarray:
         """Unit vectors, in which deep and shallow cells of one type, and tight and loose types, are alike."""
@@ -135,3 +142,13 @@ class MatchedBaseline:
         clusters, points = self.follow(later)
         sizes = np.bincount(clusters, minlength=len(self.usage)) @ matrix_power(self.walk, GROWTH_STEPS)
         return self.subpopulations.weights(points, self.usage[clusters] / sizes[clusters])
+
+
+def _members(labels: np.ndarray) -> list[np.ndarray]:
+    return [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
+
+
+def _from_each(members: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of up to `PLAN_CELLS` cells of each cluster, and their numbers."""
+    chosen = [rows[sample(len(rows), PLAN_CELLS, seed=0)] for rows in members]
+    return np.concatenate(chosen), np.array(list(map(len, chosen)))
