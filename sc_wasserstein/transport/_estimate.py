@@ -14,9 +14,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from .._compiled import compiled
 from .._workers import spans
 from ._products import as_panels, sparse_product
 
@@ -76,7 +76,7 @@ def _half_steps(
     return -np.log(overlaps), -mean_logarithms - halves[:, None]
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _combine(
     bounds: np.ndarray, rescaled: np.ndarray, root_rates: np.ndarray, epsilon: float
 ) -> tuple[np.ndarray, np.ndarray]:

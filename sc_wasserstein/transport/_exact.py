@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
+from .._compiled import compiled
 from .._workers import Workers, spans
 from ._simplex import transport_cost
 
@@ -40,7 +40,7 @@ def _obeys_triangles(rows: slice, cost: np.ndarray) -> bool:
     return all((detour >= (1 - 1e-12) * cost[i, :i]).all() for i, detour in enumerate(detours, rows.start))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _one_to_many(
     row: int,
     partners: np.ndarray,
@@ -66,7 +66,7 @@ def _one_to_many(
     return values
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _surplus(
     bins: np.ndarray,
     masses: np.ndarray,

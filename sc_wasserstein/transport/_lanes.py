@@ -1,4 +1,4 @@
-"""A vector of 64 floats for Numba, which computes with all its lanes at once.
+"""Vectors of floats for Numba, which computes with all their lanes at once.
 
 Numba vectorises some loops by itself, but it keeps their running totals in memory and has no
 vectorised logarithm. `Lanes` stay in registers. LLVM splits them to fit whatever processor it runs on.
@@ -11,59 +11,96 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import config, extending, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 #: Numba's own annotation counts the typing context among the caller's arguments.
 intrinsic: Any = extending.intrinsic
 
-WIDTH = 64
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+#: Whether Numba compiles for AVX-512, which has twice the registers of AVX2, each twice as wide.
+HAS_WIDE_REGISTERS = "+avx512f" in _FEATURES
+#: The side of the squares that `swap_transposed` takes.
+SQUARE = 8
 #: (log(1 + x) − x) / x² on [√½ − 1, √2 − 1], by powers of x from the highest down.
 LOG_SERIES = (-0.10009577, 0.16170555, -0.17263949, 0.19908881, -0.24969454, 0.3333463, -0.50000368)
 
 
 class Lanes(types.Type):
-    """The type of `WIDTH` floats. +, −, × and / work between them, and with a number on either side."""
+    """The type of `width` floats. +, −, × and / work between them, and with a number on either side."""
 
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Float, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Lanes({dtype}, {width})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), WIDTH))
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
-@intrinsic
-def load(_context: Any, array: Any, row: Any) -> Any:
-    """`array[row]`, for a contiguous array of `WIDTH` columns."""
+def loader(width: int) -> Any:
+    """The function `load(array, row)`, which gives `array[row]` of a contiguous array of `width` columns."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4)
+    @intrinsic
+    def load(_context: Any, array: Any, row: Any) -> Any:
+        lanes = Lanes(array.dtype, width)
 
-    return (Lanes(array.dtype)(array, types.intp), generate) if array.layout == "C" else None
+        def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            return builder.load(_address(context, builder, array, lanes, *arguments), align=4)
+
+        return (lanes(array, types.intp), generate) if array.layout == "C" else None
+
+    return load
 
 
 @intrinsic
 def store(_context: Any, array: Any, row: Any, lanes: Any) -> Any:
-    """`array[row] = lanes`, for a contiguous array of `WIDTH` columns."""
+    """`array[row] = lanes`, for a contiguous array with a column for each lane."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, array, lanes, *arguments[:2]), align=4)
 
-    return (types.none(array, types.intp, Lanes(array.dtype)), generate) if array.layout == "C" else None
+    fits = array.layout == "C" and array.dtype == lanes.dtype
+    return (types.none(array, types.intp, lanes), generate) if fits else None
 
 
 @intrinsic
-def broadcast(_context: Any, number: Any) -> Any:
-    """`number` in every lane."""
+def zeros_like(_context: Any, lanes: Any) -> Any:
+    """Zero in every lane."""
+    return lanes(lanes), lambda _context, _builder, _signature, arguments: arguments[0].type(0.0)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _as_lanes(context, builder, arguments[0], number, signature.return_type)
 
-    return Lanes(number)(number), generate
+@intrinsic
+def swap_transposed(_context: Any, first: Any, second: Any) -> Any:
+    """Give the leading square of each matrix the transpose of the other's. Rows must be contiguous."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        row_type = context.get_value_type(Lanes(first.dtype, SQUARE))
+        order = [lane // 2 + SQUARE * (lane % 2) for lane in range(2 * SQUARE)]
+        masks = [ir.VectorType(ir.IntType(32), SQUARE)(half) for half in (order[:SQUARE], order[SQUARE:])]
+
+        def addresses(kind: Any, value: Any) -> list[Any]:
+            matrix = context.make_array(kind)(context, builder, value)
+            stride = builder.extract_value(matrix.strides, 0)
+            offsets = (builder.mul(stride, stride.type(row)) for row in range(SQUARE))
+            return [cgutils.pointer_add(builder, matrix.data, at, row_type.as_pointer()) for at in offsets]
+
+        def transposed(rows: list[Any]) -> list[Any]:
+            for _ in range(3):  # each round interleaves the upper four rows with the lower four
+                rows = [builder.shuffle_vector(*rows[k::4], mask) for k in range(4) for mask in masks]
+            return rows
+
+        squares = list(map(addresses, signature.args, arguments))
+        contents = [transposed([builder.load(row, align=4) for row in square]) for square in squares]
+        for row, address in zip(contents[1] + contents[0], squares[0] + squares[1], strict=True):
+            builder.store(row, address, align=4)
+
+    return types.none(first, second), generate
 
 
 @intrinsic
@@ -83,7 +120,7 @@ def log(_context: Any, lanes: Any) -> Any:
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         (value,) = arguments
-        floats, integers = value.type, ir.VectorType(ir.IntType(32), WIDTH)
+        floats, integers = value.type, ir.VectorType(ir.IntType(32), lanes.width)
 
         def multiply_add(first: Any, second: Any, third: Any) -> Any:
             return builder.fadd(builder.fmul(first, second, flags=["contract"]), third, flags=["contract"])
@@ -101,14 +138,12 @@ def log(_context: Any, lanes: Any) -> Any:
         is_positive = builder.fcmp_ordered(">", value, floats(0.0))
         return builder.select(is_positive, multiply_add(series, x, whole), floats(np.nan))
 
-    return Lanes(types.float32)(Lanes(types.float32)), generate
+    return (lanes(lanes), generate) if lanes.dtype == types.float32 else None
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array_type = signature.args[0]
-    array = context.make_array(array_type)(context, builder, arguments[0])
-    rows = builder.bitcast(array.data, context.get_value_type(Lanes(array_type.dtype)).as_pointer())
-    return builder.gep(rows, [arguments[1]])
+def _address(context: Any, builder: Any, kind: types.Array, lanes: Lanes, array: Any, row: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, context.get_value_type(lanes).as_pointer()), [row])
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, source: Any, target: Lanes) -> Any:
@@ -117,7 +152,7 @@ def _as_lanes(context: Any, builder: Any, value: Any, source: Any, target: Lanes
     number = context.cast(builder, value, source, target.dtype)
     empty = context.get_value_type(target)(ir.Undefined)
     in_first_lane = builder.insert_element(empty, number, ir.IntType(32)(0))
-    return builder.shuffle_vector(in_first_lane, empty, ir.VectorType(ir.IntType(32), WIDTH)(0))
+    return builder.shuffle_vector(in_first_lane, empty, ir.VectorType(ir.IntType(32), target.width)(0))
 
 
 def _define(operation: Any, instruction: str) -> None:

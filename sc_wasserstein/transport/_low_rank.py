@@ -12,9 +12,8 @@ import numpy as np
 
 from .._components import leading_eigenpairs
 from .._workers import spans
-from ._lanes import WIDTH
-from ._products import as_panels, index_arrays
-from ._tile import Block, solve_tile
+from ._products import WIDTH, aligned_zeros, index_arrays
+from ._tile import LANES, Block, solve_tile
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -142,7 +141,8 @@ class LowRankScaling:
     def _block(self, rows: np.ndarray) -> Block:
         scalings = self.own.sparse_scalings[rows]
         masses = self.histograms[rows].data.astype(np.float32)
-        smoothed = as_panels(self.own.smoothed[rows].T)[0]
+        smoothed = aligned_zeros((WIDTH // LANES, len(self.kernel), LANES), np.float32)
+        smoothed[:] = self.own.smoothed[rows].reshape(-1, LANES, len(self.kernel)).mT
         return Block(*index_arrays(scalings), masses, scalings.data, smoothed, self.rates[rows])
 
 

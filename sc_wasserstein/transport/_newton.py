@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
+
+from .._compiled import compiled
 
 MAX_STEPS = 500
 #: The marginal's error in the l1 norm, on the way down to epsilon and at the end.
@@ -39,7 +40,7 @@ def _solve(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> float:
     return value
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _ascend(
     a: np.ndarray, b: np.ndarray, cost: np.ndarray, potential: np.ndarray, tol: float
 ) -> tuple[float, np.ndarray]:
@@ -64,7 +65,7 @@ def _ascend(
     raise RuntimeError("Newton's method did not converge on an entropic problem. Pass a larger epsilon.")
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _semi_dual(
     a: np.ndarray, b: np.ndarray, cost: np.ndarray, g: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:

@@ -9,18 +9,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
-from ._lanes import WIDTH, broadcast, load, store
+from .._compiled import VECTORISE, compiled
+from ._lanes import loader, store, zeros_like
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 #: Bytes. A vector register that straddles two cache lines takes twice as long to load.
 CACHE_LINE = 64
-#: Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
-VECTORISE = {"reassoc", "contract"}
+#: The columns of a panel.
+WIDTH = 64
+load = loader(WIDTH)
 
 
 def sparse_rows(matrix: np.ndarray | sparse.csr_array) -> sparse.csr_array:
@@ -65,7 +66,7 @@ def sparse_product(rows: sparse.csr_array, panels: np.ndarray, n_columns: int) -
     return product
 
 
-@njit(nogil=True, cache=True, fastmath=VECTORISE)
+@compiled(fastmath=VECTORISE)
 def multiply_rows(
     chosen: np.ndarray,
     indptr: np.ndarray,
@@ -79,7 +80,7 @@ def multiply_rows(
     for number in range(len(panels)):
         panel = panels[number]
         for row in chosen:
-            total = broadcast(panels.dtype.type(0))
+            total = zeros_like(load(buffer, 0))
             for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
                 total += weights[entry] * load(panel, indices[entry])
             store(buffer, 0, total)

@@ -10,9 +10,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from ._products import CACHE_LINE, VECTORISE
+from .._compiled import VECTORISE, compiled
+from ._products import CACHE_LINE
 
 MAX_PASSES = 300
 #: Rows are padded to whole vector registers, and taken four at a time to hide the latency of their sums.
@@ -24,7 +24,7 @@ def scaled_divergences(row: int, partners: np.ndarray, *problem: Any) -> np.ndar
     return _one_to_many(row, partners, *problem)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _one_to_many(
     row: int,
     partners: np.ndarray,
@@ -77,14 +77,14 @@ def _one_to_many(
     return values
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     # Assigning to a slice takes Numba seconds to compile, and is slower too.
     for k in range(len(source)):
         target[k] = source[k]
 
 
-@njit(nogil=True, cache=True, fastmath=VECTORISE)
+@compiled(fastmath=VECTORISE)
 def _shortfall(a: np.ndarray, u: np.ndarray, product: np.ndarray) -> float:
     """1 − ⟨u, product⟩, summed as small differences."""
     total = a.dtype.type(0)
@@ -93,7 +93,7 @@ def _shortfall(a: np.ndarray, u: np.ndarray, product: np.ndarray) -> float:
     return total
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _bins_in_use(partners: np.ndarray, indptr: np.ndarray, bins: np.ndarray, n_bins: int) -> np.ndarray:
     is_used = np.zeros(n_bins, np.bool_)
     for partner in partners:
@@ -102,7 +102,7 @@ def _bins_in_use(partners: np.ndarray, indptr: np.ndarray, bins: np.ndarray, n_b
     return np.flatnonzero(is_used)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _columns(kernel: np.ndarray, support: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """kernel[:, support], padded with zeros and filled at `rows` alone. Symmetry lets it be read by rows."""
     width = -(-len(support) // PADDING) * PADDING
@@ -118,7 +118,7 @@ def _columns(kernel: np.ndarray, support: np.ndarray, rows: np.ndarray) -> np.nd
     return columns
 
 
-@njit(nogil=True, cache=True, error_model="numpy", fastmath=VECTORISE)
+@compiled(error_model="numpy", fastmath=VECTORISE)
 def _pass(
     columns: np.ndarray,
     rows: np.ndarray,
@@ -151,7 +151,7 @@ def _pass(
         v[q], ratios[q] = ratios[q], v[q] / ratios[q]
 
 
-@njit(nogil=True, cache=True, error_model="numpy", fastmath=VECTORISE)
+@compiled(error_model="numpy", fastmath=VECTORISE)
 def _rescale(a: np.ndarray, u: np.ndarray, product: np.ndarray, ratios: np.ndarray) -> float:
     """Set u = a / product, and return the gain."""
     for k in range(len(a)):
@@ -160,7 +160,7 @@ def _rescale(a: np.ndarray, u: np.ndarray, product: np.ndarray, ratios: np.ndarr
     return _gain(a, ratios)
 
 
-@njit(nogil=True, cache=True, error_model="numpy", fastmath=VECTORISE)
+@compiled(error_model="numpy", fastmath=VECTORISE)
 def _gain(masses: np.ndarray, ratios: np.ndarray) -> float:
     """Σ mass · (r − 1 − log r). Near r = 1 it takes the series of log r = 2 artanh z, which vectorises."""
     real = masses.dtype.type

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from .._compiled import VECTORISE, compiled
 from .._workers import Workers, spans
-from ._products import VECTORISE, as_panels, index_arrays, multiply_rows, sparse_rows
+from ._products import as_panels, index_arrays, multiply_rows, sparse_rows
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -115,7 +115,7 @@ def _solve_block(
     raise RuntimeError(f"Self-transport did not converge in {MAX_STEPS} steps.")
 
 
-@njit(nogil=True, cache=True, error_model="numpy", fastmath=VECTORISE)
+@compiled(error_model="numpy", fastmath=VECTORISE)
 def _step(
     rows: np.ndarray,
     indptr: np.ndarray,

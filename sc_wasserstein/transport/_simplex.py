@@ -10,7 +10,8 @@ Masses and costs are scaled to integers, which makes every comparison exact.
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
+
+from .._compiled import compiled
 
 NO_PARENT = -1
 #: Sources priced before each pivot.
@@ -22,7 +23,7 @@ UNIT, DEAR = 2.0**60, 2**62
 BITS = 64
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def transport_cost(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> float:
     """min ⟨P, cost⟩ over the plans from the positive masses `a` to `b`, for a non-negative cost."""
     n, m = cost.shape
@@ -60,7 +61,7 @@ def transport_cost(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> float:
     return total * a.sum() / UNIT
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _integer_prices(cost: np.ndarray) -> tuple[np.ndarray, int]:
     """The cost as finely as sums along a path allow, with each sink's number in the lowest bits.
 
@@ -82,7 +83,7 @@ def _integer_prices(cost: np.ndarray) -> tuple[np.ndarray, int]:
     return prices, step - 1
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _integer_masses(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Supplies of 1 and demands of 0, modulo n. No basis is then degenerate, so pivots cannot cycle."""
     n, m = len(a), len(b)
@@ -102,7 +103,7 @@ def _integer_masses(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return masses
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _greedy_tree(
     prices: np.ndarray,
     sink_mask: int,
@@ -145,7 +146,7 @@ def _greedy_tree(
         potential[node] = potential[parent[node]] + (price if node >= n else -price)
 
 
-@njit(nogil=True, cache=True, inline="always")
+@compiled(inline="always")
 def _cheapest(prices: np.ndarray, source: int, discounts: np.ndarray) -> int:
     lowest = DEAR
     for q in range(len(discounts)):
@@ -153,7 +154,7 @@ def _cheapest(prices: np.ndarray, source: int, discounts: np.ndarray) -> int:
     return lowest
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _pivot(source: int, sink: int, n: int, flow: np.ndarray, parent: np.ndarray, subtrees: np.ndarray) -> int:
     """Bring the arc from `source` to `sink` into the tree. Returns that end of it whose subtree moved."""
     # Around the cycle, flow falls on the arcs above sources on one side and above sinks on the other.
@@ -193,19 +194,19 @@ def _pivot(source: int, sink: int, n: int, flow: np.ndarray, parent: np.ndarray,
     return moved
 
 
-@njit(nogil=True, cache=True, inline="always")
+@compiled(inline="always")
 def _holds(subtrees: np.ndarray, top: int, node: int) -> bool:
     return (subtrees[top, node // BITS] >> (node % BITS)) & 1 == 1
 
 
-@njit(nogil=True, cache=True, inline="always")
+@compiled(inline="always")
 def _toggle(subtrees: np.ndarray, node: int, other: int) -> None:
     """Add the set in row `other` to that in row `node`, or take it away if it is there."""
     for word in range(subtrees.shape[1]):
         subtrees[node, word] ^= subtrees[other, word]
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _shift(potential: np.ndarray, subtrees: np.ndarray, top: int, change: int) -> None:
     """Add `change` to the potentials from `top` downwards."""
     for word in range(subtrees.shape[1]):

@@ -13,7 +13,7 @@ and the dual objective, over ε, is
 A half-step then costs the support times the rank, not the product of both supports. The only error,
 Δuᵀ(K − LLᵀ)Δv / B, is a product of three small factors.
 
-A half-step takes one histogram against a partner in each of 64 lanes. Then every array is transposed,
+A half-step takes one histogram against a partner in each lane of a vector. Then the tile is transposed,
 so that the same code takes the other half-step.
 """
 
@@ -22,18 +22,21 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from ._lanes import WIDTH, absolute, broadcast, load, log, store
-from ._products import aligned_zeros, multiply_rows
+from .._compiled import compiled
+from ._lanes import HAS_WIDE_REGISTERS, SQUARE, absolute, loader, log, store, swap_transposed, zeros_like
+from ._products import WIDTH, aligned_zeros
 
+#: Partners that a histogram meets at once. Four running totals of this width fill half of the registers.
+LANES = 64 if HAS_WIDE_REGISTERS else 16
+load = loader(LANES)
 MAX_HALF_STEPS = 60
-#: Bins whose changes stay in the nearest cache while the moments are summed. It is even, as is the rank.
-CHUNK = 32
+#: Bins whose changes stay in the nearest cache while the moments are summed.
+CHUNK = 64
 #: The weights of the two signs of error in `_rescale`, set by comparison with the full kernel.
 ERROR_SHARE, UNEXPLAINED_WEIGHT = 0.7, 2.0
-#: The planes of a tile's state: B; φ and the weighted sum of |Δu| of the side that moved last; the
-#: objective and its last gain; and the pair's status. The moments come after them, one plane each.
+#: What is kept of a pair: B; φ and the weighted sum of |Δu| of the side that moved last; the
+#: objective and its last gain; and its status. The moments come after them.
 OVERLAP, PHI, MISSED, VALUE, GAIN, STATUS, MOMENTS = range(7)
 GIVEN_UP, RUNNING, SETTLED = range(3)
 
@@ -45,7 +48,7 @@ class Block(NamedTuple):
     bins: np.ndarray
     masses: np.ndarray
     scalings: np.ndarray
-    #: Ku, with a column for each histogram.
+    #: Ku, in panels with a column for each of `LANES` histograms.
     smoothed: np.ndarray
     #: From `self_rates`.
     rates: np.ndarray
@@ -62,27 +65,26 @@ def solve_tile(
 ) -> np.ndarray:
     """S / ε for the `wanted` pairs, or NaN where it may not be within `tol` × (itself + `floor`).
 
-    `features` is L. Scaling stops once fewer than `min_running` pairs still need it.
+    `features` is L, whose rank is a multiple of four. Scaling stops once fewer than `min_running` pairs
+    still need it.
     """
     rank = features.shape[1]
     unexplained = UNEXPLAINED_WEIGHT * (1 - np.vecdot(features, features)) ** 2
-    state = aligned_zeros((MOMENTS + rank, WIDTH, WIDTH), np.float32)
-    scratch = aligned_zeros((4, max(CHUNK, rank), WIDTH), np.float32)
-    overlaps = np.empty((WIDTH, WIDTH), np.float32)
-    multiply_rows(np.arange(WIDTH), first.indptr, first.bins, first.scalings, second.smoothed[None], overlaps)
-    state[OVERLAP] = overlaps
-    state[VALUE] = -np.log(overlaps)
-    state[STATUS] = np.where(wanted, RUNNING, GIVEN_UP)
+    state = aligned_zeros((WIDTH, WIDTH // LANES, MOMENTS + rank, LANES), np.float32)
+    state[:, :, STATUS] = np.where(wanted, RUNNING, GIVEN_UP).reshape(WIDTH, -1, LANES)
+    scratch = aligned_zeros((3, max(CHUNK, rank), LANES), np.float32)
+    accuracy = np.float32(tol), np.float32(floor)
     for step in range(MAX_HALF_STEPS):
+        if step:
+            _transpose(state)
         moving, fixed = (second, first) if step % 2 else (first, second)
-        if _half_step(moving, fixed, features, unexplained, state, scratch, step, tol, floor) < min_running:
+        if _half_step(moving, fixed, features, unexplained, state, scratch, step, *accuracy) < min_running:
             break
-    if step % 2 == 0:
-        state = state.transpose(0, 2, 1)
-    return np.where(state[STATUS] == SETTLED, state[VALUE], np.nan)
+    values = np.where(state[:, :, STATUS] == SETTLED, state[:, :, VALUE], np.nan).reshape(WIDTH, WIDTH)
+    return values.T if step % 2 else values
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy", _nrt=False)
 def _half_step(
     moving: Block,
     fixed: Block,
@@ -94,71 +96,69 @@ def _half_step(
     tol: float,
     floor: float,
 ) -> int:
-    """Rescale the `moving` side of each pair, and transpose `state`. Returns how many pairs still run."""
+    """Rescale the `moving` side of each pair. Returns how many pairs still run."""
     running = 0
-    for i in range(WIDTH):
-        if not _any_running(state[STATUS, i]):
-            continue
-        values, errors = _rescale(i, moving, fixed.smoothed, features, unexplained, state, scratch, step)
-        for j in range(WIDTH):
-            if state[STATUS, i, j] != RUNNING:
-                continue
-            gain = values[j] - state[VALUE, i, j]
-            # The first two gains say nothing of the rate, as each has an error of its own to correct.
-            rate = min(max(gain / state[GAIN, i, j], 0.0), 0.99) if step > 1 else 0.0
-            slowest = max(rate, moving.rates[i] * fixed.rates[j])
-            state[VALUE, i, j], state[GAIN, i, j] = values[j], gain
-            allowed = tol * (abs(values[j]) + floor)
-            if not np.isfinite(values[j]):
-                state[STATUS, i, j] = GIVEN_UP
-            elif step > 0 and gain * slowest < (1 - slowest) * allowed:
-                state[STATUS, i, j] = SETTLED if ERROR_SHARE * np.sqrt(errors[j]) < allowed else GIVEN_UP
-                state[VALUE, i, j] += gain * rate / (1 - rate)  # the gains to come are geometric
-            else:
-                running += 1
-    for plane in range(len(state)):
+    for panel in range(WIDTH // LANES):
+        smoothed, rates = fixed.smoothed[panel], fixed.rates[panel * LANES :]
         for i in range(WIDTH):
-            for j in range(i):
-                state[plane, i, j], state[plane, j, i] = state[plane, j, i], state[plane, i, j]
+            pairs = state[i, panel]
+            if _count_running(pairs):
+                held = slice(moving.indptr[i], moving.indptr[i + 1])
+                bins, a, u = moving.bins[held], moving.masses[held], moving.scalings[held]
+                if step == 0:
+                    _start(bins, u, smoothed, pairs)
+                _rescale(bins, a, u, smoothed, features, unexplained, pairs, scratch, step)
+                _update_status(scratch[2], pairs, moving.rates[i], rates, step, tol, floor)
+                running += _count_running(pairs)
     return running
 
 
-@njit(nogil=True, cache=True)
-def _any_running(statuses: np.ndarray) -> bool:
-    found = False
-    for j in range(WIDTH):
-        found |= statuses[j] == RUNNING
-    return found
+@compiled(_nrt=False)
+def _count_running(pairs: np.ndarray) -> int:
+    count = 0
+    for j in range(LANES):
+        count += pairs[STATUS, j] == RUNNING
+    return count
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled(_nrt=False)
+def _start(bins: np.ndarray, u: np.ndarray, smoothed: np.ndarray, pairs: np.ndarray) -> None:
+    """Set B, and the objective at the self-transports."""
+    overlap = zeros_like(load(smoothed, 0))
+    for k in range(len(bins)):
+        overlap += u[k] * load(smoothed, bins[k])
+    store(pairs, OVERLAP, overlap)
+    store(pairs, VALUE, 0 - log(overlap))
+
+
+@compiled(error_model="numpy", _nrt=False)
 def _rescale(
-    i: int,
-    block: Block,
+    support: np.ndarray,
+    masses: np.ndarray,
+    scalings: np.ndarray,
     smoothed: np.ndarray,
     features: np.ndarray,
     unexplained: np.ndarray,
-    state: np.ndarray,
+    pairs: np.ndarray,
     scratch: np.ndarray,
     step: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Set u for histogram `i` against each column of `smoothed`, and put its x and φ in `state`.
+) -> None:
+    """Set one histogram's u against each column of `smoothed`, and put its x and φ in `pairs`.
 
-    Returns the objectives and their squared errors, of which there are two signs. The last half of the
-    terms of xᵀy stands for those that the rank leaves out. And rare bins may have no feature at
+    `scratch[2]` gets the objectives and their squared errors, of which there are two signs. The last half
+    of the terms of xᵀy stands for those that the rank leaves out. And rare bins may have no feature at
     all, which matters if both sides change them. Each bin counts by the square of (K − LLᵀ)'s diagonal.
     """
-    rank, zero = features.shape[1], broadcast(np.float32(0))
-    changes, x, y, results = scratch[0], scratch[1], scratch[2], scratch[3]
+    changes, x, results, y = scratch[0], scratch[1], scratch[2], pairs[MOMENTS:]
+    overlap = load(pairs, OVERLAP)
+    logarithms = linear = missed = zero = zeros_like(overlap)
+    rank = len(y)
     for r in range(rank):
-        store(y, r, load(state[MOMENTS + r], i))
         store(x, r, zero)
 
-    overlap = load(state[OVERLAP], i)
-    logarithms = linear = missed = zero
-    for start in range(block.indptr[i], block.indptr[i + 1], CHUNK):
-        chunk = slice(start, min(start + CHUNK, block.indptr[i + 1]))
-        bins, a, u = block.bins[chunk], block.masses[chunk], block.scalings[chunk]
+    for start in range(0, len(support), CHUNK):
+        chunk = slice(start, start + CHUNK)
+        bins, a, u = support[chunk], masses[chunk], scalings[chunk]
         # y is still zero in the first half-step.
         _expand(bins, features, y[: rank if step else 0], smoothed, changes)
         for k in range(len(bins)):
@@ -177,38 +177,90 @@ def _rescale(
         coupling += term
         if 2 * r >= rank:
             last_squares += term * term
-        store(state[MOMENTS + r], i, load(x, r))
+        store(y, r, load(x, r))
     phi = logarithms - linear * inverse
-    store(results, 0, phi + load(state[PHI], i) - coupling - log(overlap))
-    both_missed = missed * load(state[MISSED], i) * inverse
+    store(results, 0, phi + load(pairs, PHI) - coupling - log(overlap))
+    both_missed = missed * load(pairs, MISSED) * inverse
     store(results, 1, last_squares + both_missed * both_missed)
-    store(state[MISSED], i, missed)
-    store(state[PHI], i, phi)
-    return results[0], results[1]
+    store(pairs, MISSED, missed)
+    store(pairs, PHI, phi)
 
 
-@njit(nogil=True, cache=True)
+@compiled(error_model="numpy", _nrt=False)
+def _update_status(
+    results: np.ndarray,
+    pairs: np.ndarray,
+    own_rate: float,
+    rates: np.ndarray,
+    step: int,
+    tol: float,
+    floor: float,
+) -> None:
+    """Record the new objectives, and stop each pair whose gains to come are within the tolerance."""
+    real = np.float32
+    for j in range(LANES):
+        if pairs[STATUS, j] != RUNNING:
+            continue
+        value, squared_error = results[0, j], results[1, j]
+        gain = value - pairs[VALUE, j]
+        # The first two gains say nothing of the rate, as each has an error of its own to correct.
+        rate = min(max(gain / pairs[GAIN, j], real(0)), real(0.99)) if step > 1 else real(0)
+        slowest = max(rate, own_rate * rates[j])
+        pairs[VALUE, j], pairs[GAIN, j] = value, gain
+        allowed = tol * (abs(value) + floor)
+        if not np.isfinite(value):
+            pairs[STATUS, j] = GIVEN_UP
+        elif step > 0 and gain * slowest < (real(1) - slowest) * allowed:
+            error = real(ERROR_SHARE) * np.sqrt(squared_error)
+            pairs[STATUS, j] = SETTLED if error < allowed else GIVEN_UP
+            pairs[VALUE, j] += gain * rate / (real(1) - rate)  # the gains to come are geometric
+
+
+@compiled(_nrt=False)
 def _expand(
     bins: np.ndarray, features: np.ndarray, y: np.ndarray, smoothed: np.ndarray, products: np.ndarray
 ) -> None:
-    """Set `products` to K u_b + L y at `bins`. Two bins at a time share the loads of y."""
-    for k in range(0, len(bins), 2):
-        this, following = bins[k], bins[min(k + 1, len(bins) - 1)]
-        first, second = load(smoothed, this), load(smoothed, following)
+    """Set `products` to K u_b + L y at `bins`. Four bins at a time share the loads of y."""
+    last = len(bins) - 1
+    for k in range(0, len(bins), 4):
+        b0, b1, b2, b3 = bins[k], bins[min(k + 1, last)], bins[min(k + 2, last)], bins[min(k + 3, last)]
+        s0, s1, s2, s3 = load(smoothed, b0), load(smoothed, b1), load(smoothed, b2), load(smoothed, b3)
         for r in range(len(y)):
-            first += features[this, r] * load(y, r)
-            second += features[following, r] * load(y, r)
-        store(products, k, first)
-        store(products, k + 1, second)
+            moment = load(y, r)
+            s0 += features[b0, r] * moment
+            s1 += features[b1, r] * moment
+            s2 += features[b2, r] * moment
+            s3 += features[b3, r] * moment
+        store(products, k, s0)
+        store(products, k + 1, s1)
+        store(products, k + 2, s2)
+        store(products, k + 3, s3)
 
 
-@njit(nogil=True, cache=True)
+@compiled(_nrt=False)
 def _project(bins: np.ndarray, features: np.ndarray, changes: np.ndarray, x: np.ndarray) -> None:
-    """Add LᵀΔu at `bins` to x. Two features at a time share the loads of Δu."""
-    for r in range(0, features.shape[1], 2):
-        first, second = load(x, r), load(x, r + 1)
+    """Add LᵀΔu at `bins` to x. Four features at a time share the loads of Δu."""
+    for quartet in range(features.shape[1] // 4):
+        r = 4 * quartet
+        s0, s1, s2, s3 = load(x, r), load(x, r + 1), load(x, r + 2), load(x, r + 3)
         for k in range(len(bins)):
-            first += features[bins[k], r] * load(changes, k)
-            second += features[bins[k], r + 1] * load(changes, k)
-        store(x, r, first)
-        store(x, r + 1, second)
+            change, row = load(changes, k), features[bins[k]]
+            s0 += row[r] * change
+            s1 += row[r + 1] * change
+            s2 += row[r + 2] * change
+            s3 += row[r + 3] * change
+        store(x, r, s0)
+        store(x, r + 1, s1)
+        store(x, r + 2, s2)
+        store(x, r + 3, s3)
+
+
+@compiled(_nrt=False)
+def _transpose(state: np.ndarray) -> None:
+    """Let the two histograms of every pair change places."""
+    for i in range(0, WIDTH, SQUARE):
+        for j in range(0, i + 1, SQUARE):
+            for item in range(state.shape[2]):
+                below = state[i:, j // LANES, item, j % LANES :]
+                above = state[j:, i // LANES, item, i % LANES :]
+                swap_transposed(below, above)

@@ -79,10 +79,12 @@ def test_a_sparse_product_equals_the_dense_one(dtype, n_columns):
 
 
 def test_the_logarithm_of_lanes_is_as_good_as_single_precision():
+    load = _lanes.loader(64)
+
     @njit
     def take_logarithms(array):
         for row in range(len(array)):
-            _lanes.store(array, row, _lanes.log(_lanes.load(array, row)))
+            _lanes.store(array, row, _lanes.log(load(array, row)))
 
     numbers = np.float32([np.geomspace(1e-30, 1e30, 64), np.linspace(0.5, 2, 64), np.linspace(-1, 0, 64)])
     found = numbers.copy()

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from ..._compiled import compiled
 from ..._matrices import squared_distances
 from ..._workers import Workers, spans
 
@@ -62,7 +62,7 @@ def _add_strip(
     values[: rows.start, rows] = strip[:, : rows.start].T
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _shared_mass(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
