@@ -12,6 +12,7 @@ import numpy as np
 
 from .._components import leading_eigenpairs
 from .._workers import spans
+from ._lanes import HAS_WIDE_REGISTERS
 from ._products import WIDTH, aligned_zeros, index_arrays
 from ._tile import LANES, Block, solve_tile
 
@@ -30,6 +31,9 @@ MAX_MISSED = 15
 FULL_OVERHEAD, LOW_RANK_OVERHEAD = 50, 20
 #: The work of a bin's division and logarithm, as extra features.
 SCALING_OVERHEAD = 12
+#: How quickly a tile multiplies, over the full kernel. Only the tile gains from wider registers, as the
+#: full kernel waits for memory.
+LOW_RANK_SPEED = 1.4 if HAS_WIDE_REGISTERS else 0.7
 #: A pair that is given up starts again, so a tile runs on until its pairs are worth this share of its work.
 GIVE_UP_SHARE = 1 / 16
 
@@ -185,6 +189,6 @@ def _solve_strip(
 
 def _tile_work(size_a: float, size_b: float, rank: int) -> float:
     """How many pairs with supports of these sizes the full kernel solves in the time that a tile takes."""
-    full = (size_a + FULL_OVERHEAD) * (size_b + FULL_OVERHEAD) * 0.7
+    full = (size_a + FULL_OVERHEAD) * (size_b + FULL_OVERHEAD)
     low_rank = ((size_a + size_b) / 2 + LOW_RANK_OVERHEAD) * (rank + SCALING_OVERHEAD)
-    return WIDTH**2 * low_rank / full
+    return WIDTH**2 * low_rank / full / LOW_RANK_SPEED

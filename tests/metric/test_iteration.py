@@ -5,9 +5,9 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 import sc_wasserstein as sw
-from sc_wasserstein.metric.iteration import half_sweep as _half_sweep
 from sc_wasserstein.metric.iteration.diagnostics import hilbert_distance, residual
 from sc_wasserstein.metric.iteration.power import Side, power_iteration
+from sc_wasserstein.transport import _sequence
 
 COUNTS = np.random.default_rng(1).negative_binomial(1, 0.4, size=(14, 18))
 METHODS = pytest.mark.parametrize("method", sw.transport.METHODS)
@@ -69,26 +69,32 @@ def test_stopping_short_warns_with_the_residual(method):
         assert not run(method=method, tau=0.01, max_iter=2, tol=1e-6).converged
 
 
-def test_every_pair_obeys_the_equations_after_rough_sweeps():
+def run_sparse(**settings):
+    """A run in which the closed form alone is far off, and for each side the residual of its equation."""
     rng = np.random.default_rng(0)
     counts = rng.poisson(np.exp(rng.standard_normal((40, 2)) @ rng.standard_normal((2, 300)) / 2 - 1))
-    found = run(counts, method="sinkhorn", epsilon=0.2, tau=0.01, scale="max")
-    costs = found.row_cost, found.column_cost
+    found = run(counts, method="sinkhorn", epsilon=0.2, tau=0.01, scale="max", **settings)
+    costs, residuals = (found.row_cost, found.column_cost), []
     for side, cost, ground in zip(sides(counts), costs, costs[::-1], strict=True):
         moved = sw.transport.pairwise(side.histograms, ground, method="sinkhorn", epsilon=0.2)
-        assert residual(squareform(cost), squareform(moved + 0.01 * side.regularizer)) < 1.5 * found.tol
+        residuals.append(residual(squareform(cost), squareform(moved + 0.01 * side.regularizer)))
+    return found, residuals
 
 
-def test_rough_sweeps_that_spoil_the_kernel_are_dropped(monkeypatch):
-    expected, call = run(method="sinkhorn", tol=1e-5), _half_sweep.HalfSweep.__call__
+# With endless forcing, the iteration first comes to rest at a fixed point of the closed form.
+@pytest.mark.parametrize("change", [None, np.inf])
+def test_every_pair_obeys_the_equations_after_inexact_sweeps(change, monkeypatch):
+    if change:
+        monkeypatch.setattr(_sequence.SequenceSolver, "_change", lambda *_: change)
+    found, residuals = run_sparse()
+    assert max(residuals) < 1.5 * found.tol
 
-    def spoilt(self, cost, accuracy, *, is_rough, like_last):
-        if is_rough:
-            raise sw.transport.IndefiniteKernelError
-        return call(self, cost, accuracy, is_rough=False, like_last=like_last)
 
-    monkeypatch.setattr(_half_sweep.HalfSweep, "__call__", spoilt)
-    np.testing.assert_allclose(run(method="sinkhorn", tol=1e-5).row_cost, expected.row_cost, rtol=1e-4)
+@pytest.mark.parametrize("max_iter", [1, 3])
+def test_a_run_that_stops_short_ends_with_an_accurate_sweep(max_iter):
+    with pytest.warns(sw.ConvergenceWarning):
+        found, (_, of_columns) = run_sparse(max_iter=max_iter)
+    assert of_columns < found.tol
 
 
 def test_diagnostics_ignore_scale_and_zeros():

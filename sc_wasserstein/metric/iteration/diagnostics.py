@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.spatial.distance import squareform
 
 #: Entries below this share of the mean are rounding noise around zero, as between duplicates.
 ZERO = 1e-6
 MEDIAN_SAMPLE = 100_000
 
 
+def pairs(cost: np.ndarray) -> np.ndarray:
+    """The entries above the diagonal."""
+    return squareform(cost, checks=False)
+
+
 def residual(cost: np.ndarray, image: np.ndarray) -> float:
     """The largest |s·cost − image| / (image + 0.01·mean image), with s the median of image / cost.
 
-    Both arguments list the same pairs. The measure is relative for near pairs too.
+    Both arguments list the same `pairs`. The measure is relative for near pairs too.
     """
     step = max(len(cost) // MEDIAN_SAMPLE, 1)
     positive = np.flatnonzero(cost > 0)[::step]

@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from ...transport._solver import Solver, non_negative
+from ...transport._sequence import SequenceSolver
+from ...transport._solver import non_negative
 
 Scale = Literal["mean", "max"]
 
@@ -26,29 +27,28 @@ class Image:
     singular_value: float
     tau: float
     transport_share: float
+    #: Whether it can vouch for convergence. While the costs move, the solver saves itself that accuracy.
+    is_accurate: bool
 
 
 @dataclass(frozen=True)
 class HalfSweep:
     """Φ(C) = transport under C + τR, for costs C of scale one."""
 
-    solver: Solver
+    transport: SequenceSolver
     regularizer: np.ndarray
-    epsilon: float
     #: With `None`, whatever makes transport `transport_share` of the mean.
     tau: float | None
     transport_share: float
     scale: Scale
 
-    def __call__(self, cost: np.ndarray, accuracy: float, *, is_rough: bool, like_last: bool) -> Image:
-        values = self.solver(cost, self.epsilon, accuracy, like_last=like_last)
-        if is_rough:  # a rough value below zero says nothing of the kernel
-            np.maximum(values, 0, out=values)
+    def __call__(self, cost: np.ndarray) -> Image:
+        values = self.transport(cost)
         mean_transport = max(size(values, "mean"), 0)
         tau = self._balancing_tau(mean_transport) if self.tau is None else self.tau
         # R comes first, because it repairs the small negatives of a slightly indefinite kernel.
         values += np.multiply(self.regularizer, tau, dtype=values.dtype)
-        values = non_negative(values, self.epsilon, accuracy)
+        values = non_negative(values, self.transport.epsilon, self.transport.accuracy)
         singular_value = size(values, self.scale)
         if singular_value == 0:
             raise ValueError(
@@ -57,7 +57,7 @@ class HalfSweep:
         values /= singular_value
         mean_fixed = tau * self._mean_regularizer
         share = mean_transport / (mean_transport + mean_fixed) if mean_fixed else 1.0
-        return Image(values, singular_value, tau, share)
+        return Image(values, singular_value, tau, share, self.transport.was_accurate)
 
     @cached_property
     def _mean_regularizer(self) -> float:

@@ -6,7 +6,6 @@ With Φ(C) = transport under C + τ‖C‖R, it seeks costs C between columns an
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,22 +14,18 @@ from scipy.spatial.distance import pdist, squareform
 
 from ..._report import ConvergenceWarning, logger, progress, warn
 from ..._workers import Workers
-from ...transport._pairs import checked_cost, checked_epsilon
-from ...transport._solver import IndefiniteKernelError, Method, Solver
-from .diagnostics import hilbert_distance, residual
+from ...transport._pairs import checked_cost
+from ...transport._sequence import SequenceSolver
+from .diagnostics import hilbert_distance, pairs, residual
 from .half_sweep import HalfSweep, Image, Scale, size
 
 if TYPE_CHECKING:
     from scipy import sparse
 
+    from ...transport import Method
+
 ROWS, COLUMNS = 0, 1
 DEFAULT_TOL: dict[Method, float] = {"exact": 1e-3, "sinkhorn": 6e-3, "bound": 1e-2}
-#: The solvers' accuracy when `tol` is zero.
-PLAIN_ACCURACY = 5e-4
-#: Accuracy is wasted on a cost that is about to change. So early Sinkhorn sweeps are rough: they ask
-#: for this share of the latest residuals.
-ROUGH_SHARE = 0.1
-MAX_ROUGH_SWEEPS = 20
 
 
 @dataclass(frozen=True)
@@ -111,7 +106,7 @@ def power_iteration(
         The most sweeps. Each one solves every pair of rows, then every pair of columns.
     tol
         The residual at which to stop. By default 1e-3 for `"exact"`, 6e-3 for `"sinkhorn"` and
-        1e-2 for `"bound"`. Zero runs `max_iter` plain sweeps.
+        1e-2 for `"bound"`. Zero runs all `max_iter` sweeps.
     workers
         Where the pairs are solved.
 
@@ -123,25 +118,17 @@ def power_iteration(
     tol = DEFAULT_TOL.get(method, 0) if tol is None else tol
     taus = tau if isinstance(tau, tuple) else (tau, tau)
     _check(rows, columns, taus, transport_share, scale, max_iter, tol)
-    halves = [
+    phi = [
         HalfSweep(
-            Solver(side.histograms, method, workers),
+            SequenceSolver(side.histograms, method, epsilon, tol, max_iter, workers),
             checked_cost(side.regularizer, side.histograms.shape[0], "regularizer"),
-            checked_epsilon(epsilon, method),
             side_tau,
             transport_share,
             scale,
         )
         for side, side_tau in zip((rows, columns), taus, strict=True)
     ]
-    first_cost = _first_cost(halves[COLUMNS].regularizer, start, scale)
-
-    found = None
-    if method == "sinkhorn" and tol:
-        rough_sweeps = min(max_iter - 2, MAX_ROUGH_SWEEPS)
-        with suppress(IndefiniteKernelError):  # which the errors of rough sweeps can cause
-            found = _iterate(halves, first_cost, max_iter, tol, rough_sweeps)
-    found = found or _iterate(halves, first_cost, max_iter, tol, rough_sweeps=0)
+    found = _iterate(phi, _first_cost(phi[COLUMNS].regularizer, start, scale), max_iter, tol)
     if tol and not found.converged:
         warn(
             f"The costs did not converge in {max_iter} sweeps: the residual is "
@@ -152,40 +139,25 @@ def power_iteration(
     return found
 
 
-def _iterate(
-    halves: list[HalfSweep], first_cost: np.ndarray, max_iter: int, tol: float, rough_sweeps: int
-) -> SingularVectors:
-    """Sweep until an accurate half-sweep gives back the cost that the last one was computed from."""
-    full_accuracy = tol / 2 or PLAIN_ACCURACY
+def _iterate(phi: list[HalfSweep], first_cost: np.ndarray, max_iter: int, tol: float) -> SingularVectors:
+    """Set D to Φ(C) and C to Φ(D) in turn, each rescaled, until one of them comes back as it was."""
     costs = {COLUMNS: first_cost}
     images: dict[int, Image] = {}
-    residuals: list[float] = []
     records = []
-    converged = was_rough = False
-    was_near = {ROWS: False, COLUMNS: False}
     sweeps = range(1, max_iter + 1)
     for sweep in progress(iter(sweeps) if tol else sweeps, "Sweeps"):  # with tol, their number is unknown
         for side, other in ((ROWS, COLUMNS), (COLUMNS, ROWS)):
-            is_near = _rough_accuracy(residuals) <= tol
-            is_rough = sweep <= rough_sweeps and not is_near
-            accuracy = _rough_accuracy(residuals) if is_rough else full_accuracy
-            images[side] = halves[side](
-                costs[other], accuracy, is_rough=is_rough, like_last=is_near and was_near[side]
-            )
-            was_near[side] = is_near
+            images[side] = phi[side](costs[other])
             if side in costs:
-                before = squareform(costs[side], checks=False)
-                after = squareform(images[side].cost, checks=False)
-                residuals.append(residual(before, after))
-                converged = residuals[-1] < tol and not (is_rough or was_rough)
-            if converged:  # the residual vouches for the cost before, so that one stays
-                break
+                before, after = pairs(costs[side]), pairs(images[side].cost)
+                gap = residual(before, after)
+                converged = gap < tol and all(image.is_accurate for image in images.values())
+                if converged:  # the residual vouches for the cost before, so that one stays
+                    break
             costs[side] = images[side].cost
-            was_rough = is_rough
         row, column = images[ROWS], images[COLUMNS]
-        distance = hilbert_distance(before, after)
-        records.append((distance, residuals[-1], row.singular_value, column.singular_value))
-        logger.debug("Sweep %d left a residual of %.2g", sweep, residuals[-1])
+        records.append((hilbert_distance(before, after), gap, row.singular_value, column.singular_value))
+        logger.debug("Sweep %d left a residual of %.2g", sweep, gap)
         if converged:
             break
     return SingularVectors(
@@ -199,11 +171,6 @@ def _iterate(
         tol=tol,
         history=History(*np.array(records).T.copy()),
     )
-
-
-def _rough_accuracy(residuals: list[float]) -> float:
-    """The accuracy that the next half-sweep needs. The first sweep only forgets the start, and needs none."""
-    return ROUGH_SHARE * min(residuals[-2:], default=np.inf)
 
 
 def restart_disagreement(
@@ -226,8 +193,8 @@ def restart_disagreement(
         # Few dimensions, because distances between random points in many are all alike.
         start = squareform(pdist(rng.standard_normal((len(found.column_cost), 3))))
         other = power_iteration(rows, columns, **settings | {"start": start})
-        for pair in ((other.row_cost, found.row_cost), (other.column_cost, found.column_cost)):
-            worst = max(worst, residual(*(squareform(cost, checks=False) for cost in pair)))
+        for its, ours in ((other.row_cost, found.row_cost), (other.column_cost, found.column_cost)):
+            worst = max(worst, residual(pairs(its), pairs(ours)))
     return worst
 
 
