@@ -29,7 +29,7 @@ def save(figure, path):
 
 def run(guide):
     names = {}
-    for block in BLOCK.finditer(guide.read_text()):
+    for block in BLOCK.finditer(guide.read_text(encoding="utf-8")):
         exec(compile(block["code"], guide.name, "exec"), names)
         if block["image"]:
             save(plt.gcf(), guide.parent / block["image"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import sys
 import warnings
 from argparse import ArgumentParser
@@ -31,7 +32,7 @@ DEMO_FIGURE = "sc_wasserstein_demo"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run the command line. A mistake ends it with one line and a status that is not zero."""
+    """Run the command line. A mistake or Ctrl-C ends it with one line and a status that is not zero."""
     parser = ArgumentParser(prog="python -m sc_wasserstein", description=__doc__)
     parser.add_argument("input", nargs="?", type=Path, help="counts or log-normalised values, as .h5ad")
     parser.add_argument("output", nargs="?", type=Path, help="the .h5ad to write, with a .png beside it")
@@ -39,7 +40,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     source.add_argument("--layer", help="read this layer instead of .X")
     source.add_argument("--raw", action="store_true", help="read .raw, which becomes .X of the output")
     parser.add_argument(
-        "--batch-key", metavar="COLUMN", help="the column of .obs with the batches to integrate"
+        "--batch-key",
+        action="append",
+        metavar="COLUMN",
+        help="a column of .obs with batches to integrate; repeat it for several",
     )
     parser.add_argument("--units", choices=get_args(StatedUnits), help="what the values are, if not detected")
     parser.add_argument("--gene-symbols", metavar="COLUMN", help="the column of .var with the names to show")
@@ -54,8 +58,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 raise ValueError("Give both an input and an output path, or no arguments for the demo.")
             else:
                 analyse(options.pop("input").expanduser(), options.pop("output").expanduser(), **options)
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, OSError, MemoryError, RuntimeError) as error:
         sys.exit(f"error: {_for_the_shell(error)}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
 
 
 def demo() -> None:

@@ -2,6 +2,7 @@
 
 Some libraries have one setting for the whole process (pip's OpenBLAS), and others one for each thread
 (MKL, and builds on OpenMP). Calls overlap, so a setting is restored when the last of its users leaves.
+Apple's Accelerate has no setting that threadpoolctl can reach, and keeps its threads.
 """
 
 from __future__ import annotations

@@ -14,6 +14,15 @@ def _close_figures():
     plt.close("all")
 
 
+@pytest.fixture
+def links(tmp_path_factory):
+    """For tests that make symbolic links, which Windows allows only with a privilege."""
+    try:
+        (tmp_path_factory.mktemp("links") / "link").symlink_to("nothing")
+    except OSError:
+        pytest.skip("this user may not make symbolic links")
+
+
 @pytest.fixture(scope="session")
 def client():
     """A cluster of two worker processes."""

@@ -1,6 +1,7 @@
 """The command line, as a user meets it."""
 
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import anndata as ad
 import h5py
 import matplotlib.pyplot as plt
+import numba
 import numpy as np
 import pytest
 
@@ -78,6 +80,44 @@ def test_batches_can_be_integrated():
     assert set(ad.read_h5ad("out.h5ad").obs["wsv_batch"]) == {"g0", "g1"}
 
 
+def test_every_batch_key_counts(adata):
+    main(["in.h5ad", "out.h5ad", "--batch-key", "group", "--batch-key", "condition"])
+    sw.tl.singular_vectors(adata, batch_key=["group", "condition"])
+    np.testing.assert_allclose(ad.read_h5ad("out.h5ad").obsp["wsv"], adata.obsp["wsv"], atol=1e-5)
+
+
+@pytest.mark.usefixtures("adata")
+@pytest.mark.parametrize("moment", [(sw.tl, "gene_modules"), (Path, "replace")], ids=["computing", "writing"])
+def test_ctrl_c_gives_one_line_and_leaves_no_file(moment, monkeypatch, capsys):
+    before = files()
+    monkeypatch.setattr(*moment, lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(SystemExit, match="130"):
+        main(["in.h5ad", "out.h5ad"])
+    assert capsys.readouterr().err == "Interrupted.\n"
+    assert files() == before
+
+
+@pytest.mark.usefixtures("adata")
+def test_output_has_the_access_of_any_file_in_its_folder(monkeypatch):
+    # On Windows a file takes its access from the folder in which it is made, and keeps it when it moves.
+    made_in, replace = [], Path.replace
+
+    def watched(draft, path):
+        made_in.append(draft.parent)
+        replace(draft, path)
+
+    monkeypatch.setattr(Path, "replace", watched)
+    main(["in.h5ad", "out.h5ad"])
+    assert made_in == [Path(), Path()]
+    assert Path("out.h5ad").stat().st_mode == Path("in.h5ad").stat().st_mode
+
+
+@pytest.mark.usefixtures("adata")
+def test_a_disabled_compiler_is_named(monkeypatch):
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
+    assert "NUMBA_DISABLE_JIT" in refused("in.h5ad", "out.h5ad")
+
+
 def test_units_and_symbols_can_be_stated(adata, capsys):
     adata.X, adata.var["symbol"] = np.log2(1 + adata.X.toarray()), adata.var_names.str.upper()
     adata.write_h5ad("in.h5ad")
@@ -98,7 +138,7 @@ def test_scaled_values_are_refused_with_options_that_work(adata, options):
     assert ad.read_h5ad("out.h5ad").uns["wsv"]["settings"]["read_as"] == "counts"
 
 
-@pytest.mark.usefixtures("adata")
+@pytest.mark.usefixtures("adata", "links")
 @pytest.mark.parametrize(
     "output", ["in.h5ad", "sub/../in.h5ad", "here/in.h5ad", "soft.h5ad", "hard.h5ad", "x.h5ad"]
 )
@@ -121,13 +161,14 @@ def test_output_is_replaced_only_on_request(existing):
 
 
 @pytest.mark.usefixtures("adata")
-@pytest.mark.parametrize("full_at", ["out.h5ad", "out.png"])
-def test_a_full_disk_gives_one_line_and_leaves_earlier_output_whole(full_at, monkeypatch):
+@pytest.mark.parametrize(("full_at", "magic"), [("out.h5ad", b"\x89HDF"), ("out.png", b"\x89PNG")])
+def test_a_full_disk_gives_one_line_and_leaves_earlier_output_whole(full_at, magic, monkeypatch):
     resource = pytest.importorskip("resource")
     limits, write = resource.getrlimit(resource.RLIMIT_FSIZE), Path.write_bytes
 
     def write_with_little_room(path, contents):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000 if path.name == full_at else limits[0], limits[1]))
+        room = 1000 if contents.startswith(magic) else limits[0]
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
         try:
             write(path, contents)
         finally:

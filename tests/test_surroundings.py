@@ -36,6 +36,8 @@ class Library:
 @pytest.fixture(params=["mkl", "openmp", "pthreads", "installed"])
 def library(request, monkeypatch):
     if request.param == "installed":
+        if not _blas._libraries():
+            pytest.skip("this BLAS has no setting that can be reached, as with Accelerate on macOS")
         real = _blas._libraries()[0]
         before = real.num_threads
         _blas._set_threads({real: 4})
@@ -69,6 +71,11 @@ def test_the_first_of_two_threads_may_leave_first(library):
 def test_streams_of_results_may_end_in_any_order(library):
     assert len(list(zip(*(sw.Workers(1).map(abs, range(3)) for _ in range(2)), strict=True))) == 3
     assert library.num_threads == 4
+
+
+def test_work_goes_on_where_no_library_can_be_limited(monkeypatch):
+    monkeypatch.setattr(_blas, "_libraries", list)
+    assert list(sw.Workers(2).map(abs, [-1, 2])) == [1, 2]
 
 
 def assert_limit(n_bytes):

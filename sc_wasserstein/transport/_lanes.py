@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, extending, types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+from .._compiled import config
 
 #: Numba's own annotation counts the typing context among the caller's arguments.
 intrinsic: Any = extending.intrinsic

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from .._compiled import VECTORISE, compiled
+from .._compiled import VECTORISE, compiled, require_compiler
 from .._workers import Workers, spans
 from ._products import as_panels, index_arrays, multiply_rows, sparse_rows
 
@@ -77,6 +77,7 @@ def self_transport(
     workers
         Where the blocks of rows are solved.
     """
+    require_compiler()
     histograms = sparse_rows(histograms)
     indptr, bins = index_arrays(histograms)
     precision = np.finfo(kernel.dtype)

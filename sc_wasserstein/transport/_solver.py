@@ -8,6 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 from scipy import sparse
 
+from .._compiled import require_compiler
 from .._workers import Workers
 from ._bound import paired_bound, pairwise_bound
 from ._exact import exact_costs, is_metric
@@ -41,12 +42,12 @@ class Solver:
     """
 
     def __init__(self, histograms: np.ndarray | sparse.csr_array, method: Method, workers: Workers) -> None:
+        require_compiler()
         if method not in METHODS:
             raise ValueError(f"method must be one of {METHODS}, not {method!r}.")
         self.histograms, self.method, self.workers = _canonical(histograms), method, workers
         self._originals = _first_copies(self.histograms)
-        #: The self-transport under the last cost.
-        self.own: SelfTransport | None = None
+        self._own: SelfTransport | None = None
         self._layout: Layout | None = None
         self._needs_double = False
 
@@ -108,8 +109,8 @@ class Solver:
         kernel = gibbs_kernel(cost, epsilon, dtype)
         # What self-transport leaves undone biases the divergence, and most of all for near pairs.
         own_tol = min(tol / 10 if self.method == "sinkhorn" else tol, SELF_TOL)
-        own = self_transport(self.histograms, kernel, tol=own_tol, start=self.own, workers=self.workers)
-        self.own = own
+        own = self_transport(self.histograms, kernel, tol=own_tol, start=self._own, workers=self.workers)
+        self._own = own
         if self.method == "sinkhorn":
             sinkhorn = Sinkhorn(self.histograms, cost, epsilon, kernel, own, tol, self.workers)
             if pairs is not None:

@@ -167,7 +167,9 @@ def test_the_command_fetches_to_the_chosen_folder(choice, saved, server, tmp_pat
 
 
 @pytest.mark.parametrize("kind", ["foreign", "analysed", "link", "folder"])
-def test_the_command_never_replaces_a_file(kind, server, tmp_path):
+def test_the_command_never_replaces_a_file(kind, server, tmp_path, request):
+    if kind == "link":
+        request.getfixturevalue("links")
     folder = tmp_path / "mine"
     file = sw.datasets.fetch("kang2018", folder=folder)
     assert sw.datasets.fetch("kang2018", folder=folder) == file  # its own is no obstacle

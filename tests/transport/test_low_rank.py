@@ -7,9 +7,13 @@ from scipy.spatial.distance import pdist, squareform
 
 from sc_wasserstein import Workers, transport
 from sc_wasserstein.transport import _lanes
+from sc_wasserstein.transport._estimate import self_rates
+from sc_wasserstein.transport._low_rank import LowRankScaling, kernel_features
 from sc_wasserstein.transport._products import as_panels, sparse_product, sparse_rows
+from sc_wasserstein.transport._self_transport import gibbs_kernel, self_transport
 from sc_wasserstein.transport._sinkhorn import Sinkhorn
 from sc_wasserstein.transport._solver import Solver
+from sc_wasserstein.transport._tile import solve_tile
 
 N, EPSILON = 150, 0.1
 PAIRS = np.transpose(np.triu_indices(N, 1))
@@ -46,6 +50,23 @@ def test_low_rank_settles_most_pairs_within_the_tolerance(monkeypatch, pot_diver
     assert expected[worst] == pytest.approx(
         pot_divergence(*histograms[PAIRS[worst]], cost, EPSILON), rel=2e-3
     )
+
+
+def test_a_tile_gives_the_divergences(pot_divergence):
+    histograms, cost = blobs()
+    kernel = gibbs_kernel(cost, EPSILON, np.float32)
+    own = self_transport(histograms, kernel, tol=1e-4)
+    scaling = LowRankScaling(
+        sparse_rows(histograms), own, kernel, self_rates(own, kernel, Workers(1)), 1e-3, 0
+    )
+    blocks = scaling._block(np.arange(64)), scaling._block(np.arange(64, 128))
+    wanted = np.tri(64, k=20, dtype=bool)
+    found = solve_tile(*blocks, wanted, kernel_features(kernel, own.plan_weights, 48), 1e-3, 0, 1)
+    assert np.isnan(found[~wanted]).all()
+    assert np.isfinite(found[wanted]).mean() > 0.5
+    for i, j in np.argwhere(np.isfinite(found))[::97]:
+        expected = pot_divergence(histograms[i], histograms[64 + j], cost, EPSILON)
+        assert EPSILON * found[i, j] == pytest.approx(expected, rel=3e-3)
 
 
 def test_no_pair_returns_to_the_low_rank_kernel_under_a_like_cost():

@@ -7,8 +7,8 @@ Points are filed in lists by k-means, and a query reads the nearest lists until 
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
+from ..._compiled import VECTORISE, compiled
 from ..._kmeans import k_means, nearest_centre, remoteness
 from ..._limits import sample
 from ..._workers import Workers, spans
@@ -46,7 +46,7 @@ def _search_block(
     return _read_lists(queries, points, starts, lists, k, max(BUDGET, k))
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath=VECTORISE)
 def _read_lists(
     queries: np.ndarray, points: np.ndarray, starts: np.ndarray, lists: np.ndarray, k: int, budget: int
 ) -> np.ndarray:
