@@ -1,26 +1,27 @@
-"""Time the solvers beside the first release, wsingular and POT, and check the equations against POT.
+"""Time the solvers beside wsingular and POT, and check the equations against POT.
 
-    python benchmarks/solvers.py [dense] [defaults] [pbmc] [kang] [zhao] [exact] [--n-jobs N]
+    python benchmarks/solvers.py [pbmc] [kang] [zhao] [defaults] [exact] [--avx2] [--alone] [--n-jobs N]
 
-dense     Sinkhorn at the paper's settings on a quarter of Zhao, beside the release
-defaults  Sinkhorn at the default settings on 800 cells of PBMC 3k, beside the release
 pbmc      Sinkhorn at the paper's settings on PBMC 3k, beside wsingular and a batched NumPy loop
 kang      The same on a fifth of kang2018_large
 zhao      The same on a quarter of Zhao, whose histograms are dense
-exact     Five exact sweeps on 300 cells of PBMC 3k, beside a loop over ot.emd2, three times
+defaults  Sinkhorn at the default settings on 800 cells of PBMC 3k
+exact     Five exact sweeps on 300 cells of PBMC 3k, beside a loop over ot.emd2
 
-Our time and the release's are those of a whole warm call of `sw.tl.singular_vectors`. The release is
-taken from this repository's history. The other baselines would take hours or days, so each is timed on a
-block of pairs under the learned costs, in the same run, and extrapolated to all pairs. The data are read
-from the folder in SC_WASSERSTEIN_DATA.
+Our time is that of a whole warm call of `sw.tl.singular_vectors`. The rivals would take hours or days, so
+each is timed on a block of pairs under the learned costs, in the same run, and extrapolated to all pairs.
+The data are read from the folder in SC_WASSERSTEIN_DATA.
 
-`pbmc`, `kang` and `zhao` need wsingular. Give it an environment of its own, and run the others without it, as
-POT imports torch wherever it finds it:
+`pbmc`, `kang` and `zhao` need wsingular, unless they run `--alone`. Give it an environment of its own, and
+run the others without it, as POT imports torch wherever it finds it:
 
     pip install . torch seaborn networkx && pip install --no-deps wsingular
 """
 
 import argparse
+import os
+import subprocess
+import sys
 import time
 import warnings
 from contextlib import suppress
@@ -29,7 +30,7 @@ from unittest import mock
 import numpy as np
 import ot
 import scanpy as sc
-from common import on_the_release, read, timed
+from common import read, timed
 from scipy.special import rel_entr
 from threadpoolctl import threadpool_limits
 
@@ -67,21 +68,6 @@ def warm_call(adata, settings):
             )
     seconds = timed(sw.tl.singular_vectors, adata, **settings)
     return seconds, len(adata.uns["wsv"]["history"]["residual"])
-
-
-def ours(adata, settings):
-    seconds, sweeps = warm_call(adata, settings)
-    density = adata.X.nnz / np.prod(adata.shape)
-    print(f"{adata.n_obs} cells × {adata.n_vars} genes, {density:.1%} non-zero")
-    print(f"  sc_wasserstein: {seconds:.1f} s for {sweeps} sweeps")
-    return seconds, sweeps
-
-
-def beside_the_release(adata, settings):
-    untouched = adata.copy()
-    seconds, _ = ours(adata, settings)
-    its_seconds, its_sweeps = on_the_release(warm_call, untouched, settings)
-    print(f"  the release: {its_seconds:.1f} s for {its_sweeps} sweeps, {its_seconds / seconds:.1f}× ours")
 
 
 def learned_sides(adata):
@@ -187,53 +173,77 @@ def emd2_per_pair(histograms, cost):
         return timed(loop) / len(pairs)
 
 
-def beside_wsingular(adata, n_jobs):
-    seconds, sweeps = ours(adata, PAPER_SINKHORN | {"n_jobs": n_jobs})
-    sides = learned_sides(adata)
+def beside_wsingular(sides, seconds, sweeps):
     report_residuals(sides, pot_divergence, PAPER_SINKHORN["tau"], 60)
     report_baseline("wsingular", wsingular_per_pair, sides, seconds, sweeps, SWEEPS)
     report_baseline("batched NumPy", numpy_per_pair, sides, seconds, sweeps, SWEEPS)
 
 
-def dense(n_jobs):
-    adata = log_normalised(read("zhao2021")[::4].copy())
-    beside_the_release(adata, PAPER_SINKHORN | {"n_jobs": n_jobs})
-    report_residuals(learned_sides(adata), pot_divergence, PAPER_SINKHORN["tau"], 60)
+def beside_pot(sides, seconds, sweeps):
+    report_residuals(sides, pot_exact, PAPER_EXACT["tau"], 300)
+    report_baseline("one-thread ot.emd2", emd2_per_pair, sides, seconds, sweeps, sweeps)
 
 
-def defaults(n_jobs):
-    beside_the_release(read("pbmc3k")[:800].copy(), {"method": "sinkhorn", "n_jobs": n_jobs})
+def pbmc():
+    return log_normalised(read("pbmc3k"), 1000), PAPER_SINKHORN, beside_wsingular
 
 
-def pbmc(n_jobs):
-    beside_wsingular(log_normalised(read("pbmc3k"), 1000), n_jobs)
+def kang():
+    return log_normalised(read("kang2018_large")[::5].copy(), 1000), PAPER_SINKHORN, beside_wsingular
 
 
-def kang(n_jobs):
-    beside_wsingular(log_normalised(read("kang2018_large")[::5].copy(), 1000), n_jobs)
+def zhao():
+    return log_normalised(read("zhao2021")[::4].copy()), PAPER_SINKHORN, beside_wsingular
 
 
-def zhao(n_jobs):
-    beside_wsingular(log_normalised(read("zhao2021")[::4].copy()), n_jobs)
+def defaults():
+    return read("pbmc3k")[:800].copy(), {"method": "sinkhorn"}, None
 
 
-def exact(n_jobs):
+def exact():
     adata = log_normalised(read("pbmc3k"), 1000)[:300].copy()
     sc.pp.filter_genes(adata, min_cells=15)
-    for _ in range(3):
-        fitted = adata.copy()
-        seconds, sweeps = ours(fitted, PAPER_EXACT | {"n_jobs": n_jobs})
-        sides = learned_sides(fitted)
-        report_baseline("one-thread ot.emd2", emd2_per_pair, sides, seconds, sweeps, sweeps)
-    report_residuals(sides, pot_exact, PAPER_EXACT["tau"], 300)
+    return adata, PAPER_EXACT, beside_pot
+
+
+def report(case, n_jobs, alone):
+    adata, settings, beside_rivals = case()
+    seconds, sweeps = warm_call(adata, settings | {"n_jobs": n_jobs})
+    density = adata.X.nnz / np.prod(adata.shape)
+    print(f"{case.__name__}: {adata.n_obs} cells × {adata.n_vars} genes, {density:.1%} non-zero")
+    print(f"  sc_wasserstein: {seconds:.2f} s for {sweeps} sweeps", flush=True)
+    if beside_rivals and not alone:
+        beside_rivals(learned_sides(adata), seconds, sweeps)
+
+
+def without_avx512():
+    """The environment in which Numba, NumPy, OpenBLAS and torch use no more than AVX2."""
+    found = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+    return {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2",
+        "NPY_DISABLE_CPU_FEATURES": " ".join(name for name in found if name.startswith(("AVX512", "X86_V4"))),
+        "OPENBLAS_CORETYPE": "Haswell",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+        "ATEN_CPU_CAPABILITY": "avx2",
+    }
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (dense, defaults, pbmc, kang, zhao, exact)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    cases = {case.__name__: case for case in (pbmc, kang, zhao, defaults, exact)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
+    )
     parser.add_argument("cases", nargs="*", default=list(cases), help=f"any of {', '.join(cases)}")
+    parser.add_argument(
+        "--avx2", action="store_true", help="run us and the rivals as on a processor without AVX-512"
+    )
+    parser.add_argument("--alone", action="store_true", help="leave out the rivals and the residuals")
     parser.add_argument("--n-jobs", type=int)
     arguments = parser.parse_args()
+    if arguments.avx2:  # the libraries read their settings as they are imported
+        command = [sys.executable, *(word for word in sys.argv if word != "--avx2")]
+        sys.exit(subprocess.call(command, env=os.environ | without_avx512()))
+    print(f"Compiled for {os.environ.get('NUMBA_CPU_NAME', 'this processor')}")
     for name in arguments.cases:
-        print(name, end=": ")
-        cases[name](arguments.n_jobs)
+        report(cases[name], arguments.n_jobs, arguments.alone)
