@@ -43,16 +43,16 @@ def self_rates(own: SelfTransport, kernel: np.ndarray, workers: Workers) -> np.n
 def pairwise_estimate(
     histograms: sparse.csr_array,
     own: SelfTransport,
-    halves: np.ndarray,
+    self_costs: np.ndarray,
     rates: np.ndarray,
     epsilon: float,
     workers: Workers,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The estimates and their errors, as symmetric matrices. `halves` holds each ½W(a, a) / ε."""
+    """The estimates and their errors, as symmetric matrices. `self_costs` holds each ½W(a, a) / ε."""
     n, dtype = len(rates), own.smoothed.dtype
     bounds, rescaled = np.empty((n, n), dtype), np.empty((n, n), dtype)
     blocks = spans(n, COLUMNS_PER_TASK)
-    shared = histograms.astype(dtype), own, halves.astype(dtype)
+    shared = histograms.astype(dtype), own, self_costs.astype(dtype)
     strips = workers.map(_half_steps, blocks, *shared, label="Sinkhorn (closed form)")
     for strip, columns in zip(strips, blocks, strict=True):
         bounds[: columns.stop, columns], rescaled[:, columns] = strip
@@ -67,13 +67,13 @@ def _squared_norms(columns: slice, weights: sparse.csr_array, kernel: np.ndarray
 
 
 def _half_steps(
-    columns: slice, histograms: sparse.csr_array, own: SelfTransport, halves: np.ndarray
+    columns: slice, histograms: sparse.csr_array, own: SelfTransport, self_costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """To each histogram b of `columns`: B / ε from those up to them, and (B + G_a) / ε from every a."""
     smoothed = own.smoothed[columns].T
     overlaps = sparse_product(own.sparse_scalings[: columns.stop], as_panels(smoothed), smoothed.shape[1])
     mean_logarithms = sparse_product(histograms, as_panels(np.log(smoothed)), smoothed.shape[1])
-    return -np.log(overlaps), -mean_logarithms - halves[:, None]
+    return -np.log(overlaps), -mean_logarithms - self_costs[:, None]
 
 
 @compiled(error_model="numpy")

@@ -13,7 +13,7 @@ import numpy as np
 from .._components import leading_eigenpairs
 from .._workers import spans
 from ._lanes import HAS_WIDE_REGISTERS
-from ._products import WIDTH, aligned_zeros, index_arrays
+from ._products import WIDTH, as_panels, index_arrays
 from ._tile import LANES, Block, solve_tile
 
 if TYPE_CHECKING:
@@ -34,13 +34,13 @@ SCALING_OVERHEAD = 12
 #: How quickly a tile multiplies, over the full kernel. Only the tile gains from wider registers, as the
 #: full kernel waits for memory.
 LOW_RANK_SPEED = 1.4 if HAS_WIDE_REGISTERS else 0.7
-#: A pair that is given up starts again, so a tile runs on until its pairs are worth this share of its work.
-GIVE_UP_SHARE = 1 / 16
+#: A pair that is abandoned starts again, so a tile runs on until its pairs are worth this share of its work.
+ABANDON_SHARE = 1 / 16
 
 
 @dataclass(frozen=True)
-class Layout:
-    """How one call went, for the next under nearly the same cost to follow.
+class KernelChoice:
+    """Which pairs one call solved at which rank, for the next under nearly the same cost to follow.
 
     A pair that changed between the two kernels would jump by its error. An iteration would take the
     largest such jump for its residual, and might never stop.
@@ -48,7 +48,7 @@ class Layout:
 
     order: np.ndarray
     rank: int
-    settled: np.ndarray
+    solved: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -64,53 +64,51 @@ class LowRankScaling:
     tol: float
     floor: float
 
-    def settle(
+    def solve(
         self,
         values: np.ndarray,
-        unsettled: np.ndarray,
+        unsolved: np.ndarray,
         epsilon: float,
-        earlier: Layout | None,
+        earlier: KernelChoice | None,
         workers: Workers,
-    ) -> Layout | None:
-        """Fill in those of the `unsettled` pairs of `values` that it can, and mark them as settled.
+    ) -> KernelChoice | None:
+        """Fill in those of the `unsolved` pairs of `values` that it can, and mark them as solved.
 
-        With an `earlier` layout, it takes up no pair that it did not settle then.
+        With an `earlier` choice, it takes up no pair that it did not solve then.
         """
         if earlier is None:
             # A tile takes as long as its slowest pair, so the slow histograms are put together.
             order = np.argsort(self.rates, kind="stable")
-            features = self._quickest_features(order, unsettled)
+            features = self._quickest_features(order, unsolved)
             if features is None:
                 return None
             is_covered = self._is_covered(features)
-            wanted = unsettled & is_covered & is_covered[:, None]
+            wanted = unsolved & is_covered & is_covered[:, None]
         else:
             order = earlier.order
-            features = kernel_features(self.kernel, self.own.plan_weights, RANKS[-1])[
-                :, : earlier.rank
-            ].copy()
-            wanted = unsettled & earlier.settled
+            features = kernel_features(self.kernel, self.own.plan_weights, RANKS[-1])
+            features = np.ascontiguousarray(features[:, : earlier.rank])
+            wanted = unsolved & earlier.solved
 
         strips = spans(len(order), WIDTH)
         blocks = [self._block(np.resize(order[strip], WIDTH)) for strip in strips]
         strips.reverse()  # the longest first, so that the threads finish together
         tasks = (wanted[order[strip]][:, order[: strip.stop]] for strip in strips)
         # Tiles that were worth their work stay in, though a few of their pairs have dropped out.
-        min_share = 1.0 if earlier is None else GIVE_UP_SHARE
+        min_share = 1.0 if earlier is None else ABANDON_SHARE
         shared = blocks, features, self.tol, self.floor, min_share
-        solved = workers.map(_solve_strip, tasks, *shared, label="Sinkhorn (low rank)", total=len(strips))
-        for found, strip in zip(solved, strips, strict=True):
-            rows, columns = np.ix_(order[strip], order[: strip.stop])
-            is_settled = np.isfinite(found)
-            first = np.broadcast_to(rows, found.shape)[is_settled]
-            second = np.broadcast_to(columns, found.shape)[is_settled]
-            values[first, second] = values[second, first] = epsilon * found[is_settled]
-            unsettled[first, second] = unsettled[second, first] = False
-        return Layout(order, features.shape[1], settled=wanted & ~unsettled)
+        results = workers.map(_solve_strip, tasks, *shared, label="Sinkhorn (low rank)", total=len(strips))
+        for found, strip in zip(results, strips, strict=True):
+            is_solved = np.isfinite(found)
+            rows, columns = np.broadcast_arrays(*np.ix_(order[strip], order[: strip.stop]))
+            first, second = rows[is_solved], columns[is_solved]
+            values[first, second] = values[second, first] = epsilon * found[is_solved]
+            unsolved[first, second] = unsolved[second, first] = False
+        return KernelChoice(order, features.shape[1], solved=wanted & ~unsolved)
 
-    def _quickest_features(self, order: np.ndarray, unsettled: np.ndarray) -> np.ndarray | None:
+    def _quickest_features(self, order: np.ndarray, unsolved: np.ndarray) -> np.ndarray | None:
         """As many features as leave the least work on a trial tile, or none if the full kernel does."""
-        counts = np.cumsum(np.count_nonzero(unsettled, axis=1)[order])
+        counts = np.cumsum(np.count_nonzero(unsolved, axis=1)[order])
         n_pairs = counts[-1] // 2
         sample = order[np.searchsorted(counts, np.linspace(1, counts[-1], 2 * WIDTH))]
         rows, columns = sample[::2], sample[1::2]
@@ -120,7 +118,7 @@ class LowRankScaling:
 
         features = kernel_features(self.kernel, self.own.plan_weights, RANKS[-1])
         trial = self._block(rows), self._block(columns)
-        wanted = unsettled[np.ix_(rows, columns)]
+        wanted = unsolved[np.ix_(rows, columns)]
         best, least_work = None, float(WIDTH**2)
         for rank in RANKS:
             work = _tile_work(size, size, rank)
@@ -129,7 +127,7 @@ class LowRankScaling:
             leading = np.ascontiguousarray(features[:, :rank])
             is_covered = self._is_covered(leading)
             covered = wanted & is_covered[rows, None] & is_covered[columns]
-            found = solve_tile(*trial, covered, leading, self.tol, self.floor, GIVE_UP_SHARE * work)
+            found = solve_tile(*trial, covered, leading, self.tol, self.floor, ABANDON_SHARE * work)
             work += np.count_nonzero(wanted & np.isnan(found))
             if work < least_work:
                 best, least_work = leading, work
@@ -145,8 +143,7 @@ class LowRankScaling:
     def _block(self, rows: np.ndarray) -> Block:
         scalings = self.own.sparse_scalings[rows]
         masses = self.histograms[rows].data.astype(np.float32)
-        smoothed = aligned_zeros((WIDTH // LANES, len(self.kernel), LANES), np.float32)
-        smoothed[:] = self.own.smoothed[rows].reshape(-1, LANES, len(self.kernel)).mT
+        smoothed = as_panels(self.own.smoothed[rows].T, LANES)
         return Block(*index_arrays(scalings), masses, scalings.data, smoothed, self.rates[rows])
 
 
@@ -183,7 +180,7 @@ def _solve_strip(
         work = _tile_work(len(first.bins) / WIDTH, len(second.bins) / WIDTH, features.shape[1])
         tile = wanted[:, columns]
         if np.count_nonzero(tile) > min_share * work:
-            values[:, columns] = solve_tile(first, second, tile, features, tol, floor, GIVE_UP_SHARE * work)
+            values[:, columns] = solve_tile(first, second, tile, features, tol, floor, ABANDON_SHARE * work)
     return values[:n_rows, :n_columns]
 
 

@@ -48,12 +48,12 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return buffer[start : start + size].view(dtype).reshape(shape)
 
 
-def as_panels(matrix: np.ndarray) -> np.ndarray:
+def as_panels(matrix: np.ndarray, width: int = WIDTH) -> np.ndarray:
     """The columns of `matrix` in contiguous panels, of which the last is padded with zeros."""
-    starts = range(0, matrix.shape[1], WIDTH)
-    panels = aligned_zeros((len(starts), len(matrix), WIDTH), matrix.dtype)
+    starts = range(0, matrix.shape[1], width)
+    panels = aligned_zeros((len(starts), len(matrix), width), matrix.dtype)
     for panel, start in zip(panels, starts, strict=True):
-        columns = matrix[:, start : start + WIDTH]
+        columns = matrix[:, start : start + width]
         panel[:, : columns.shape[1]] = columns
     return panels
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ._pairs import checked_epsilon
+from ._sinkhorn import FLOOR
 from ._solver import Solver
 
 if TYPE_CHECKING:
@@ -56,10 +57,10 @@ class SequenceSolver:
     def __call__(self, cost: np.ndarray) -> np.ndarray:
         """The matrix of all pairs under `cost`. Accurate values keep their sign: see `non_negative`."""
         allowed = FORCING * self._change(cost)
-        has_settled = allowed <= self._tol
-        is_accurate = has_settled or self._inexact_left <= 0
+        is_near_rest = allowed <= self._tol
+        is_accurate = is_near_rest or self._inexact_left <= 0
         accuracy = self.accuracy if is_accurate else allowed
-        values = self._solver(cost, self.epsilon, accuracy, like_last=has_settled and self.was_accurate)
+        values = self._solver(cost, self.epsilon, accuracy, same_kernels=is_near_rest and self.was_accurate)
         self.was_accurate = is_accurate
         self._inexact_left -= 1
         # An inexact value below zero says nothing of the kernel.
@@ -71,5 +72,5 @@ class SequenceSolver:
         self._sample = after
         if before is None:
             return np.inf
-        changes = (after - before) / (after + 0.01 * cost.mean())
+        changes = (after - before) / (after + FLOOR * cost.mean())
         return float(np.sqrt(np.mean(changes**2)))

@@ -1,7 +1,7 @@
 """The Sinkhorn divergence, each pair by the cheapest way that is accurate enough.
 
 S(a, b) = W(a, b) − ½W(a, a) − ½W(b, b), where W(a, b) = min ⟨P, C⟩ + ε KL(P ‖ a ⊗ b). A closed form
-settles the easy pairs, and scaling under a kernel of low rank most others. Scaling under the full kernel
+serves the easy pairs, and scaling under a kernel of low rank most others. Scaling under the full kernel
 takes what is left, and Newton's method the pairs on which that stalls.
 """
 
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ._estimate import pairwise_estimate, self_rates
-from ._low_rank import Layout, LowRankScaling
+from ._low_rank import KernelChoice, LowRankScaling
 from ._newton import entropic_costs
 from ._scaling import scaled_divergences
 from ._tasks import fill_pairs, map_pairs
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from .._workers import Workers
     from ._self_transport import SelfTransport
 
+#: Errors are relative to a value plus this share of the mean, so that pairs near zero need no more digits.
+FLOOR = 0.01
 #: The largest cost / epsilon at which scalings stay well within double precision.
 SCALING_RANGE = 170
 #: Entries of cost blocks in one task. Scaling takes longer as cost / epsilon grows, and is divided by it.
@@ -45,35 +47,37 @@ class Sinkhorn:
     ) -> None:
         self.histograms, self.cost, self.epsilon, self.kernel = histograms, cost, epsilon, kernel
         self.own, self.tol, self.workers = own, tol, workers
-        self.sharpness = float(cost.max()) / epsilon
+        #: In units of ε.
+        self.cost_range = float(cost.max()) / epsilon
         self.rates = self_rates(own, kernel, workers)
         terms = histograms.data * np.log(own.sparse_scalings.data / histograms.data)
         #: ½W(a, a) / ε = ⟨a, log(u_a / a)⟩.
-        self.halves = np.add.reduceat(terms, histograms.indptr[:-1])
+        self.self_costs = np.add.reduceat(terms, histograms.indptr[:-1])
 
-    def pairwise(self, layout: Layout | None) -> tuple[np.ndarray, Layout | None]:
-        """The matrix of all pairs, each within about `tol` × (itself + 1% of the mean); and its layout."""
-        if self.sharpness > SCALING_RANGE:
+    def pairwise(self, choice: KernelChoice | None) -> tuple[np.ndarray, KernelChoice | None]:
+        """The matrix of all pairs, each within about `tol` × (itself + 1% of the mean); and its kernels."""
+        if self.cost_range > SCALING_RANGE:
             n = len(self.rates)
             return fill_pairs(np.zeros((n, n)), np.True_, self.histograms, self._by_newton), None
         values, errors = pairwise_estimate(
-            self.histograms, self.own, self.halves, self.rates, self.epsilon, self.workers
+            self.histograms, self.own, self.self_costs, self.rates, self.epsilon, self.workers
         )
-        floor = 0.01 * abs(float(values.mean()))
+        floor = FLOOR * abs(float(values.mean()))
+        # In place, this asks whether error > tol × (value + floor).
         errors /= self.tol
         errors -= floor
-        unsettled = errors > values
-        np.fill_diagonal(unsettled, False)
-        if self.kernel.dtype == np.float32 and unsettled.any():
+        unsolved = errors > values
+        np.fill_diagonal(unsolved, False)
+        if self.kernel.dtype == np.float32 and unsolved.any():
             low_rank = LowRankScaling(
                 self.histograms, self.own, self.kernel, self.rates, self.tol, floor / self.epsilon
             )
-            layout = low_rank.settle(values, unsettled, self.epsilon, layout, self.workers)
-        return fill_pairs(values, unsettled, self.histograms, partial(self.paired, floor=floor)), layout
+            choice = low_rank.solve(values, unsolved, self.epsilon, choice, self.workers)
+        return fill_pairs(values, unsolved, self.histograms, partial(self.paired, floor=floor)), choice
 
     def paired(self, first: np.ndarray, second: np.ndarray, floor: float = 0.0) -> np.ndarray:
         """The listed pairs, each within about `tol` × (itself + `floor`)."""
-        if self.sharpness > SCALING_RANGE:
+        if self.cost_range > SCALING_RANGE:
             return self._by_newton(first, second)
         values = self._by_scaling(first, second, floor)
         slow = ~np.isfinite(values)
@@ -84,7 +88,7 @@ class Sinkhorn:
         histograms = self.histograms.astype(self.kernel.dtype)
         scalings, smoothed = self.own.sparse_scalings.data, self.own.smoothed
         shared = histograms, scalings, self.kernel, smoothed, self.rates, self.tol, floor / self.epsilon
-        work = SCALING_WORK / max(self.sharpness, 4)
+        work = SCALING_WORK / max(self.cost_range, 4)
         return self.epsilon * map_pairs(
             scaled_divergences, first, second, *shared, work=work, label="Sinkhorn", workers=self.workers
         )
@@ -94,4 +98,4 @@ class Sinkhorn:
         costs = map_pairs(
             entropic_costs, first, second, *shared, work=NEWTON_WORK, label="Newton", workers=self.workers
         )
-        return costs - self.epsilon * (self.halves[first] + self.halves[second])
+        return costs - self.epsilon * (self.self_costs[first] + self.self_costs[second])

@@ -12,10 +12,10 @@ from .._compiled import require_compiler
 from .._workers import Workers
 from ._bound import paired_bound, pairwise_bound
 from ._exact import exact_costs, is_metric
-from ._low_rank import Layout
+from ._low_rank import KernelChoice
 from ._products import sparse_rows
 from ._self_transport import SelfTransport, gibbs_kernel, self_transport
-from ._sinkhorn import Sinkhorn
+from ._sinkhorn import FLOOR, Sinkhorn
 from ._tasks import fill_pairs, map_pairs
 
 Method = Literal["exact", "sinkhorn", "bound"]
@@ -38,7 +38,7 @@ class IndefiniteKernelError(ValueError):
 class Solver:
     """Transport between the rows of `histograms`.
 
-    It remembers the last self-transport, to start the next from it.
+    It remembers the last self-transport, to start the next from it, and the last choice of kernels.
     """
 
     def __init__(self, histograms: np.ndarray | sparse.csr_array, method: Method, workers: Workers) -> None:
@@ -48,7 +48,7 @@ class Solver:
         self.histograms, self.method, self.workers = _canonical(histograms), method, workers
         self._originals = _first_copies(self.histograms)
         self._own: SelfTransport | None = None
-        self._layout: Layout | None = None
+        self._choice: KernelChoice | None = None
         self._needs_double = False
 
     def __call__(
@@ -58,15 +58,15 @@ class Solver:
         tol: float,
         pairs: np.ndarray | None = None,
         *,
-        like_last: bool = False,
+        same_kernels: bool = False,
     ) -> np.ndarray:
         """The values for `pairs`, or the matrix of all, each within about `tol` × (itself + 1% of the mean).
 
-        They keep their sign: see `non_negative`. `like_last` says that the last call had this `tol` and
-        nearly this cost, so that each pair should be solved as it was then.
+        They keep their sign: see `non_negative`. `same_kernels` says that the last call had this `tol` and
+        nearly this cost, so that each pair should keep the kernel, full or of low rank, that it had then.
         """
-        if not like_last:
-            self._layout = None
+        if not same_kernels:
+            self._choice = None
         entropic = partial(self._entropic, cost, epsilon, float(tol), pairs)
         if self.method == "exact":
             values = self._exact(np.ascontiguousarray(cost, dtype=np.float64), pairs)
@@ -115,7 +115,7 @@ class Solver:
             sinkhorn = Sinkhorn(self.histograms, cost, epsilon, kernel, own, tol, self.workers)
             if pairs is not None:
                 return sinkhorn.paired(*pairs.T)
-            values, self._layout = sinkhorn.pairwise(self._layout)
+            values, self._choice = sinkhorn.pairwise(self._choice)
             return values
         if pairs is None:
             return pairwise_bound(own, cost, epsilon, self.workers)
@@ -125,7 +125,7 @@ class Solver:
 def non_negative(values: np.ndarray, epsilon: float, tol: float) -> np.ndarray:
     """Clip to zero in place what rounding and `tol` can explain, and refuse anything more negative."""
     rounding = max(10 * float(np.finfo(values.dtype).eps), 1e-12) * epsilon
-    if values.min() < -rounding - tol * 0.01 * abs(float(values.mean())):
+    if values.min() < -rounding - tol * FLOOR * abs(float(values.mean())):
         raise IndefiniteKernelError(
             f"Entropic transport gave negative distances, down to {values.min():.2g} where the largest is "
             f"{values.max():.2g}, because exp(-cost / epsilon) is not positive definite. "

@@ -38,7 +38,7 @@ ERROR_SHARE, UNEXPLAINED_WEIGHT = 0.7, 2.0
 #: What is kept of a pair: B; φ and the weighted sum of |Δu| of the side that moved last; the
 #: objective and its last gain; and its status. The moments come after them.
 OVERLAP, PHI, MISSED, VALUE, GAIN, STATUS, MOMENTS = range(7)
-GIVEN_UP, RUNNING, SETTLED = range(3)
+ABANDONED, RUNNING, CONVERGED = range(3)
 
 
 class Block(NamedTuple):
@@ -71,7 +71,7 @@ def solve_tile(
     rank = features.shape[1]
     unexplained = UNEXPLAINED_WEIGHT * (1 - np.vecdot(features, features)) ** 2
     state = aligned_zeros((WIDTH, WIDTH // LANES, MOMENTS + rank, LANES), np.float32)
-    state[:, :, STATUS] = np.where(wanted, RUNNING, GIVEN_UP).reshape(WIDTH, -1, LANES)
+    state[:, :, STATUS] = np.where(wanted, RUNNING, ABANDONED).reshape(WIDTH, -1, LANES)
     scratch = aligned_zeros((3, max(CHUNK, rank), LANES), np.float32)
     accuracy = np.float32(tol), np.float32(floor)
     for step in range(MAX_HALF_STEPS):
@@ -80,7 +80,7 @@ def solve_tile(
         moving, fixed = (second, first) if step % 2 else (first, second)
         if _half_step(moving, fixed, features, unexplained, state, scratch, step, *accuracy) < min_running:
             break
-    values = np.where(state[:, :, STATUS] == SETTLED, state[:, :, VALUE], np.nan).reshape(WIDTH, WIDTH)
+    values = np.where(state[:, :, STATUS] == CONVERGED, state[:, :, VALUE], np.nan).reshape(WIDTH, WIDTH)
     return values.T if step % 2 else values
 
 
@@ -209,10 +209,10 @@ def _update_status(
         pairs[VALUE, j], pairs[GAIN, j] = value, gain
         allowed = tol * (abs(value) + floor)
         if not np.isfinite(value):
-            pairs[STATUS, j] = GIVEN_UP
+            pairs[STATUS, j] = ABANDONED
         elif step > 0 and gain * slowest < (real(1) - slowest) * allowed:
             error = real(ERROR_SHARE) * np.sqrt(squared_error)
-            pairs[STATUS, j] = SETTLED if error < allowed else GIVEN_UP
+            pairs[STATUS, j] = CONVERGED if error < allowed else ABANDONED
             pairs[VALUE, j] += gain * rate / (real(1) - rate)  # the gains to come are geometric
 
 

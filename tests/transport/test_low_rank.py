@@ -32,7 +32,7 @@ def blobs(n_rare=0):
 
 
 @pytest.mark.parametrize("n_rare", [0, 4])
-def test_low_rank_settles_most_pairs_within_the_tolerance(monkeypatch, pot_divergence, n_rare):
+def test_low_rank_solves_most_pairs_within_the_tolerance(monkeypatch, pot_divergence, n_rare):
     histograms, cost = blobs(n_rare)
     expected = transport.paired(histograms, cost, PAIRS, method="sinkhorn", epsilon=EPSILON, tol=1e-4)
     left_over, paired = [], Sinkhorn.paired
@@ -73,12 +73,12 @@ def test_no_pair_returns_to_the_low_rank_kernel_under_a_like_cost():
     histograms, cost = blobs()
     solver = Solver(histograms, "sinkhorn", Workers(1))
     solver(cost, EPSILON, 1e-2)
-    before = solver._layout
-    solver(0.8 * cost, EPSILON, 1e-2, like_last=True)
-    assert solver._layout.rank == before.rank
-    assert (solver._layout.settled <= before.settled).all()
+    before = solver._choice
+    solver(0.8 * cost, EPSILON, 1e-2, same_kernels=True)
+    assert solver._choice.rank == before.rank
+    assert (solver._choice.solved <= before.solved).all()
     solver(0.8 * cost, EPSILON, 1e-2)
-    assert (solver._layout.settled > before.settled).any()
+    assert (solver._choice.solved > before.solved).any()
 
 
 def test_threads_do_not_change_a_digit():
