@@ -1,6 +1,6 @@
 """Time the solvers beside wsingular and POT, and check the equations against POT.
 
-    python benchmarks/solvers.py [pbmc] [kang] [zhao] [defaults] [exact] [--avx2] [--alone] [--n-jobs N]
+    python benchmarks/solvers.py [pbmc] [kang] [zhao] [defaults] [exact] [options]
 
 pbmc      Sinkhorn at the paper's settings on PBMC 3k, beside wsingular and a batched NumPy loop
 kang      The same on a fifth of kang2018_large
@@ -112,6 +112,21 @@ def report_residuals(sides, solve, tau, count):
         print(f"  residual against POT, {count} pairs of {name}: {gaps.max():.2g}")
 
 
+def report_accuracy(sides):
+    """How often, and how far, all pairs at once miss `tol`, against chosen pairs in double precision."""
+    for name, (histograms, ground, _) in zip(("cells", "genes"), sides, strict=True):
+        first, second = sample_pairs(len(histograms), 20_000)
+        options = {"method": "sinkhorn", "epsilon": EPSILON}
+        expected = sw.transport.paired(histograms, ground, np.c_[first, second], tol=1e-5, **options)
+        for tol in (3e-2, 3e-3):
+            found = sw.transport.pairwise(histograms, ground, tol=tol, **options)[first, second]
+            errors = np.abs(found - expected) / (expected + 0.01 * expected.mean()) / tol
+            print(
+                f"  {name}, tol={tol}: {np.mean(errors > 1):.2%} of pairs miss it, "
+                f"{np.mean(errors > 3):.2%} threefold, and the worst {errors.max():.1f}-fold"
+            )
+
+
 def report_baseline(name, time_per_pair, sides, seconds, sweeps, its_sweeps):
     per_pair = [time_per_pair(histograms, ground) for histograms, ground, _ in sides]
     sweep = np.dot(per_pair, [len(learned) * (len(learned) - 1) / 2 for *_, learned in sides])
@@ -206,14 +221,16 @@ def exact():
     return adata, PAPER_EXACT, beside_pot
 
 
-def report(case, n_jobs, alone):
+def report(case, arguments):
     adata, settings, beside_rivals = case()
-    seconds, sweeps = warm_call(adata, settings | {"n_jobs": n_jobs})
+    seconds, sweeps = warm_call(adata, settings | {"n_jobs": arguments.n_jobs})
     density = adata.X.nnz / np.prod(adata.shape)
     print(f"{case.__name__}: {adata.n_obs} cells × {adata.n_vars} genes, {density:.1%} non-zero")
     print(f"  sc_wasserstein: {seconds:.2f} s for {sweeps} sweeps", flush=True)
-    if beside_rivals and not alone:
+    if beside_rivals and not arguments.alone:
         beside_rivals(learned_sides(adata), seconds, sweeps)
+    if arguments.accuracy and settings is PAPER_SINKHORN:
+        report_accuracy(learned_sides(adata))
 
 
 def without_avx512():
@@ -239,6 +256,7 @@ if __name__ == "__main__":
         "--avx2", action="store_true", help="run us and the rivals as on a processor without AVX-512"
     )
     parser.add_argument("--alone", action="store_true", help="leave out the rivals and the residuals")
+    parser.add_argument("--accuracy", action="store_true", help="count the pairs that miss the solver's tol")
     parser.add_argument("--n-jobs", type=int)
     arguments = parser.parse_args()
     if arguments.avx2:  # the libraries read their settings as they are imported
@@ -246,4 +264,4 @@ if __name__ == "__main__":
         sys.exit(subprocess.call(command, env=os.environ | without_avx512()))
     print(f"Compiled for {os.environ.get('NUMBA_CPU_NAME', 'this processor')}")
     for name in arguments.cases:
-        report(cases[name], arguments.n_jobs, arguments.alone)
+        report(cases[name], arguments)
