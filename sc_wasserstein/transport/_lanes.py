@@ -111,7 +111,9 @@ def absolute(_context: Any, lanes: Any) -> Any:
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         (value,) = arguments
-        return builder.select(builder.fcmp_ordered("<", value, value.type(0.0)), builder.fneg(value), value)
+        name = f"llvm.fabs.v{lanes.width}f{lanes.dtype.bitwidth}"
+        fabs = cgutils.get_or_insert_function(builder.module, ir.FunctionType(value.type, [value.type]), name)
+        return builder.call(fabs, [value])
 
     return lanes(lanes), generate
 

@@ -48,7 +48,7 @@ class SequenceSolver:
         self._solver = Solver(histograms, method, workers)
         self.epsilon = checked_epsilon(epsilon, method)
         self.accuracy = tol / 2 or FIXED_ACCURACY
-        #: Whether the last call had that accuracy.
+        #: Whether the last call had the full accuracy.
         self.was_accurate = False
         self._inexact_left = min(max_calls - 2, MAX_INEXACT) if method == "sinkhorn" and tol else 0
         self._tol = tol

@@ -32,13 +32,15 @@ LANES = 64 if HAS_WIDE_REGISTERS else 16
 load = loader(LANES)
 MAX_HALF_STEPS = 60
 #: Bins whose changes stay in the nearest cache while the moments are summed.
-CHUNK = 64
+CHUNK = 2048 // LANES
 #: The weights of the two signs of error in `_rescale`, set by comparison with the full kernel.
 ERROR_SHARE, UNEXPLAINED_WEIGHT = 0.7, 2.0
 #: What is kept of a pair: B; φ and the weighted sum of |Δu| of the side that moved last; the
 #: objective and its last gain; and its status. The moments come after them.
 OVERLAP, PHI, MISSED, VALUE, GAIN, STATUS, MOMENTS = range(7)
 ABANDONED, RUNNING, CONVERGED = range(3)
+#: The parts of the scratch space.
+RESULTS, CHANGES, RATIOS, NEW_MOMENTS = range(4)
 
 
 class Block(NamedTuple):
@@ -72,7 +74,7 @@ def solve_tile(
     unexplained = UNEXPLAINED_WEIGHT * (1 - np.vecdot(features, features)) ** 2
     state = aligned_zeros((WIDTH, WIDTH // LANES, MOMENTS + rank, LANES), np.float32)
     state[:, :, STATUS] = np.where(wanted, RUNNING, ABANDONED).reshape(WIDTH, -1, LANES)
-    scratch = aligned_zeros((3, max(CHUNK, rank), LANES), np.float32)
+    scratch = aligned_zeros((4, max(CHUNK, rank), LANES), np.float32)
     accuracy = np.float32(tol), np.float32(floor)
     for step in range(MAX_HALF_STEPS):
         if step:
@@ -108,7 +110,7 @@ def _half_step(
                 if step == 0:
                     _start(bins, u, smoothed, pairs)
                 _rescale(bins, a, u, smoothed, features, unexplained, pairs, scratch, step)
-                _update_status(scratch[2], pairs, moving.rates[i], rates, step, tol, floor)
+                _update_status(scratch[RESULTS], pairs, moving.rates[i], rates, step, tol, floor)
                 running += _count_running(pairs)
     return running
 
@@ -145,11 +147,12 @@ def _rescale(
 ) -> None:
     """Set one histogram's u against each column of `smoothed`, and put its x and φ in `pairs`.
 
-    `scratch[2]` gets the objectives and their squared errors, of which there are two signs. The last half
+    `RESULTS` gets the objectives and their squared errors, of which there are two signs. The last half
     of the terms of xᵀy stands for those that the rank leaves out. And rare bins may have no feature at
     all, which matters if both sides change them. Each bin counts by the square of (K − LLᵀ)'s diagonal.
     """
-    changes, x, results, y = scratch[0], scratch[1], scratch[2], pairs[MOMENTS:]
+    results, changes, ratios = scratch[RESULTS], scratch[CHANGES], scratch[RATIOS]
+    x, y = scratch[NEW_MOMENTS], pairs[MOMENTS:]
     overlap = load(pairs, OVERLAP)
     logarithms = linear = missed = zero = zeros_like(overlap)
     rank = len(y)
@@ -164,10 +167,13 @@ def _rescale(
         for k in range(len(bins)):
             ratio = overlap * (a[k] / u[k]) / load(changes, k)
             change = u[k] * (ratio - 1)
-            logarithms += a[k] * log(ratio)
             linear += change * load(smoothed, bins[k])
             missed += unexplained[bins[k]] * absolute(change)
+            store(ratios, k, ratio)
             store(changes, k, change)
+        # In a loop of their own, the logarithms do not wait for the divisions.
+        for k in range(len(bins)):
+            logarithms += a[k] * log(load(ratios, k))
         _project(bins, features, changes, x)
 
     inverse = 1 / overlap
