@@ -38,7 +38,8 @@ def pairwise(
         The entropic methods' ε, in the units of `cost`.
     tol
         Their relative accuracy. From 1e-4 up, the result is in single precision where that suffices,
-        and a few Sinkhorn divergences in a thousand may miss it.
+        and Sinkhorn divergences may use a kernel of low rank. Up to about 2% of them then miss `tol`,
+        and single ones by up to about ten times.
     workers
         Where the pairs are solved.
 

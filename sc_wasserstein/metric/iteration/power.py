@@ -106,7 +106,8 @@ def power_iteration(
         The most sweeps. Each one solves every pair of rows, then every pair of columns.
     tol
         The residual at which to stop. By default 1e-3 for `"exact"`, 6e-3 for `"sinkhorn"` and
-        1e-2 for `"bound"`. Zero runs all `max_iter` sweeps.
+        1e-2 for `"bound"`. Zero runs all `max_iter` sweeps. Transport is solved to half of `tol`, in the
+        sense of `transport.pairwise`.
     workers
         Where the pairs are solved.
 
