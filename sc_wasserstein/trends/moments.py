@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba import njit
+
+from .._compiled import compiled
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -59,7 +60,7 @@ class Moments:
         return Moments(weights @ self.mean, weights @ self.variance, weights @ self.detection, size)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _weigh(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray, n_genes: int
 ) -> np.ndarray:

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from .._compiled import compiled
 from .moments import Moments
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def dense_block(values: sparse.csr_array, cells: np.ndarray, genes: np.ndarray) 
     return block[:, :-1]
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _scatter(
     indptr: np.ndarray,
     indices: np.ndarray,

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
+
+from ..._compiled import VECTORISE, compiled
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -46,7 +47,7 @@ def borrow_correlations(
     return values
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath=VECTORISE)
 def _trade(values: np.ndarray, excess: np.ndarray) -> np.ndarray:
     """Make each gene's best swap, and keep `excess`, the surplus in the sums of products, up to date.
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from ..._compiled import compiled
 from ..moments import Moments
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def _sorted_columns(values: sparse.csr_array, signed: bool) -> tuple[np.ndarray,
     return starts, _sorted_by_gene(by_gene.data, starts)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _rank_cells(
     scores: np.ndarray, ordered: np.ndarray, starts: np.ndarray, floors: np.ndarray
 ) -> np.ndarray:
@@ -105,7 +105,7 @@ def _rank_cells(
     return ranked
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _add_quantiles(
     columns: tuple[tuple[np.ndarray, np.ndarray], ...],
     shares: np.ndarray,
@@ -136,7 +136,7 @@ def _add_quantiles(
     return result
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _sorted_by_gene(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Each gene's values in ascending order."""
     ordered = np.empty_like(values)
@@ -147,7 +147,7 @@ def _sorted_by_gene(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return ordered
 
 
-@njit(nogil=True, cache=True, inline="always")
+@compiled(inline="always")
 def _rank(keys: np.ndarray, place: int) -> int:
     """Where a stable sort would put one key. In a batch of cells, counting is quicker than sorting."""
     rank = 0
