@@ -1,24 +1,16 @@
 """What the benchmarks share: the data, scanpy's preparation of it, scores of a ranking, and the clock."""
 
-import io
 import os
 import resource
-import subprocess
 import sys
-import tarfile
 import time
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 import scanpy as sc
-
-RELEASE = "8c4c2da"
 
 
 def read(name):
@@ -80,23 +72,6 @@ def peak_gigabytes():
 def in_fresh_process(function, *arguments):
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
-
-
-def on_the_release(function, *arguments):
-    """Call a module-level function in a fresh process that imports release 0.1.0, from the history."""
-    archive = subprocess.check_output(
-        ["git", "archive", RELEASE, "sc_wasserstein"], cwd=Path(__file__).parents[1]
-    )
-    with TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-        with mock.patch.object(sys, "path", [folder, *sys.path]):  # which the new process inherits
-            return in_fresh_process(_imported_from, folder, function, *arguments)
-
-
-def _imported_from(folder, function, *arguments):
-    assert Path(sys.modules["sc_wasserstein"].__file__).is_relative_to(folder)
-    warnings.simplefilter("ignore")
-    return function(*arguments)
 
 
 def run(*parts):
