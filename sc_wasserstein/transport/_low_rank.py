@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._compiled import compiled
 from .._components import leading_eigenpairs
 from .._workers import spans
 from ._lanes import HAS_WIDE_REGISTERS
@@ -84,6 +85,7 @@ class LowRankScaling:
                 return None
             is_covered = self._is_covered(features)
             wanted = unsolved & is_covered & is_covered[:, None]
+            order = order[np.argsort(~is_covered[order], kind="stable")]  # the others would leave lanes idle
         else:
             order = earlier.order
             features = kernel_features(self.kernel, self.own.plan_weights, RANKS[-1])
@@ -99,11 +101,7 @@ class LowRankScaling:
         shared = blocks, features, self.tol, self.floor, min_share
         results = workers.map(_solve_strip, tasks, *shared, label="Sinkhorn (low rank)", total=len(strips))
         for found, strip in zip(results, strips, strict=True):
-            is_solved = np.isfinite(found)
-            rows, columns = np.broadcast_arrays(*np.ix_(order[strip], order[: strip.stop]))
-            first, second = rows[is_solved], columns[is_solved]
-            values[first, second] = values[second, first] = epsilon * found[is_solved]
-            unsolved[first, second] = unsolved[second, first] = False
+            _enter(epsilon * found, order[strip], order[: strip.stop], values, unsolved)
         return KernelChoice(order, features.shape[1], solved=wanted & ~unsolved)
 
     def _quickest_features(self, order: np.ndarray, unsolved: np.ndarray) -> np.ndarray | None:
@@ -182,6 +180,18 @@ def _solve_strip(
         if np.count_nonzero(tile) > min_share * work:
             values[:, columns] = solve_tile(first, second, tile, features, tol, floor, ABANDON_SHARE * work)
     return values[:n_rows, :n_columns]
+
+
+@compiled()
+def _enter(
+    found: np.ndarray, rows: np.ndarray, columns: np.ndarray, values: np.ndarray, unsolved: np.ndarray
+) -> None:
+    """Copy what is finite in `found` to these rows and columns of `values`, and mark it as solved."""
+    for i, row in enumerate(rows):
+        for j, column in enumerate(columns):
+            if np.isfinite(found[i, j]):
+                values[row, column] = values[column, row] = found[i, j]
+                unsolved[row, column] = unsolved[column, row] = False
 
 
 def _tile_work(size_a: float, size_b: float, rank: int) -> float:
