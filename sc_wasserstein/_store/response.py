@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from .._matrices import in_memory
 from .._read.annotation import gene_names, read_column, read_labels
@@ -103,8 +104,17 @@ class StoredResponses:
         uncertainty = Uncertainty(
             table["size"].to_numpy(), means, errors, variances, scatter, widths, np.zeros_like(means)
         )
-        error = uncertainty.scale(np.bincount(labels, minlength=len(table)))
+        error = uncertainty.scale(np.bincount(labels, minlength=len(table)), change)
         return np.where(np.isnan(whole[0]), np.nan, change), error
+
+    def is_selection(self, population: int, rows: np.ndarray, n_baseline: int) -> bool:
+        """Whether these rows are chosen kinds of cell, though `n_baseline` cells are the whole baseline."""
+        table = self.record["subpopulations"]
+        sizes = table.loc[table["population"] == population, "size"].to_numpy()
+        labels = read_column(self.predicted.obs, Predicted.SUBPOPULATION).to_numpy()[rows]
+        expected = len(rows) * sizes / sizes.sum()
+        deviance = 2 * special.kl_div(np.bincount(labels, minlength=len(sizes)), expected).sum()
+        return bool(n_baseline >= sizes.sum() and deviance > special.chdtri(len(sizes), 1e-4))
 
     def _require_rows(self) -> None:
         has_slots = (

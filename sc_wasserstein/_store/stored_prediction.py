@@ -157,10 +157,12 @@ class StoredPrediction:
         table = self.record["populations"]
         population = int(np.argmax((table["group"] == self.group) & (table["state"] == state)))
         rows, later = self._all_predicted_rows(state), self.cells(state)
-        change = StoredResponses.read(self.predicted).change(population, rows)[0]
+        responses = StoredResponses.read(self.predicted)
+        change = responses.change(population, rows)[0]
+        is_selection = responses.is_selection(population, rows, len(self._rows(adata, self.order[0])))
         gap = np.nan_to_num(later.mean() - change - baseline.mean())
         noise = np.maximum(baseline.variance(), later.variance()).sum() * (1 / len(baseline) + 1 / len(later))
-        if gap @ gap > (UNLIKE + 20 / len(gap)) * noise + 1e-6:
+        if is_selection or gap @ gap > (UNLIKE + 20 / len(gap)) * noise + 1e-6:
             raise ValueError(
                 f"The {len(baseline):,} observed cells of {self.group!r} in {self.order[0]!r} are not like "
                 f"the {len(later):,} that these rows were predicted from, as when only one object is "

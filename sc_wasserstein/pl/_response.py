@@ -68,7 +68,7 @@ def response(
     stored = StoredPrediction.read(predicted, group)
     state = stored.state(state)
     table = _responses(predicted, stored.group, state, level, gene_symbols, groupby)
-    changes = table["change"].fillna(0).to_numpy().reshape(-1, predicted.n_vars)
+    changes = _to_rank(table, groupby).reshape(-1, predicted.n_vars)
     n_genes = (15 if groupby is None else 6) if n_genes is None else n_genes
     columns = _choose_genes(stored, genes, gene_symbols, changes, n_genes)
     parts = [table.iloc[row * predicted.n_vars + np.asarray(columns)] for row in range(len(changes))]
@@ -134,10 +134,11 @@ def response_map(
     populations = table.drop(columns=["gene", "change", "low", "high"]).iloc[:: predicted.n_vars]
     changes = table["change"].fillna(0).to_numpy().reshape(len(populations), -1)
     is_sure = _excludes_zero(table).reshape(changes.shape)
-    rows = np.argsort(-np.linalg.norm(changes, axis=1), kind="stable")[:N_ROWS]
+    to_rank = _to_rank(table, groupby).reshape(changes.shape)
+    rows = np.argsort(-np.linalg.norm(to_rank, axis=1), kind="stable")[:N_ROWS]
     if not stored.is_screen and populations["state"].nunique() > 1:
         rows = np.sort(rows)
-    columns = _choose_genes(stored, genes, gene_symbols, changes[rows], n_genes)
+    columns = _choose_genes(stored, genes, gene_symbols, to_rank[rows], n_genes)
     if genes is None:
         columns = _by_peak(changes[rows], columns)
     shown = np.ix_(rows, columns)
@@ -178,6 +179,12 @@ def _responses(
 
 def _excludes_zero(table: pd.DataFrame) -> np.ndarray:
     return ((table["low"] > 0) | (table["high"] < 0)).to_numpy()
+
+
+def _to_rank(table: pd.DataFrame, groupby: str | None) -> np.ndarray:
+    """The changes. Among labels, the doubtful ones come last, or a label of two cells would lead."""
+    changes = table["change"].fillna(0).to_numpy()
+    return changes if groupby is None else changes * (_excludes_zero(table) + 1e-3)
 
 
 def _choose_genes(

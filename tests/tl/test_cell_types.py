@@ -119,7 +119,7 @@ def test_plots_compare_like_with_like(adata, predicted, plot):
     )
     for rows, real in ((own, observed), (predicted[::3], adata), (predicted, adata[::3])):
         plot(rows, observed=real, show=False)
-    for rows, real in ((own, adata), (predicted, observed)):
+    for rows, real in ((own, adata), (own[:12], adata), (predicted, observed)):
         with pytest.raises(ValueError, match="Subset observed= and the prediction alike"):
             plot(rows, observed=real, show=False)
 
@@ -152,3 +152,7 @@ def test_intervals_widen_for_a_type_that_no_reference_has(n_donors):
     table = by_kind(sw.tl.parallel_trends(adata, target=0, **KEYS)).assign(truth=measured(adata))
     leading = table.loc[table["change"].nlargest(40).index]
     assert leading["truth"].between(leading["low"], leading["high"]).mean() > 0.85
+
+
+def test_two_cells_show_no_response(predicted):
+    assert not sw.get.response(predicted[:2]).eval("low > 0 or high < 0").any()

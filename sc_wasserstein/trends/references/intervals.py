@@ -76,14 +76,17 @@ class Uncertainty:
     #: How far the means lie from those that the model expects, as they do for other methods than the default.
     departures: np.ndarray
 
-    def scale(self, sizes: np.ndarray) -> np.ndarray:
-        """Each gene's standard error, for so many cells of each subpopulation. Those err together."""
+    def scale(self, sizes: np.ndarray, change: np.ndarray | float = 0) -> np.ndarray:
+        """Each gene's standard error, for so many cells of each subpopulation. Those err together.
+
+        Two or three cells may be unlike their subpopulation, and then their whole `change` is in doubt.
+        """
         shares = sizes / sizes.sum()
         of_response = (shares @ self.errors) ** 2 + (shares @ self.departures) ** 2
         # Which of a subpopulation's values fall to a part of its cells is a second draw.
         of_sampling = shares * (2 - sizes / self.sizes.clip(1)).clip(1) @ self.cell_variances / sizes.sum()
         of_mix = self.mix_scatter * shares @ (self.means - shares @ self.means) ** 2
-        return np.sqrt(of_response + of_sampling + of_mix)
+        return np.sqrt(of_response + of_sampling + of_mix + (2 * change / sizes.sum()) ** 2)
 
     def by_subpopulation(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The means, the errors with any departures in them, and the variances of cells."""
