@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,8 @@ from ._limits import sample
 from ._matrices import in_memory
 from ._report import progress
 from ._units import StatedUnits, Units, decide_units
-from ._units.record import row_totals
+from ._units.panels import MOST_MARKERS, is_background, panel_units, protein_units
+from ._units.record import reduce_rows, row_totals
 from ._workers import spans
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class Expression:
     n_detected: np.ndarray
     negative: np.ndarray
     not_finite: np.ndarray
-    #: Whether all values are whole numbers, and whether any is one.
+    #: Whether all values are whole numbers, and whether most rows have a one.
     is_integer: bool
     has_ones: bool
     #: What the user, or an earlier result, says that the units are; and the base that scanpy recorded.
@@ -70,16 +71,17 @@ class Expression:
         totals = np.zeros(len(rows))
         n_detected = np.zeros(len(rows), dtype=np.int64)
         negative, not_finite = np.zeros((2, len(rows)), dtype=bool)
-        is_integer, has_ones = True, False
+        is_integer, n_with_ones = True, 0
         for span in progress(_row_spans(source, len(rows)), "Checking"):
             block = _read(source, rows[span], is_gene)
             with np.errstate(invalid="ignore"):  # infinities of both signs
                 totals[span] = row_totals(block)
             n_detected[span] = np.diff(block.indptr)
-            negative[span][_rows_of(block, block.data < 0)] = True
+            lowest = reduce_rows(np.minimum, block)
+            negative[span] = lowest < 0
             not_finite[span] = ~np.isfinite(totals[span])
             is_integer = is_integer and np.array_equal(block.data, np.rint(block.data))
-            has_ones = has_ones or 1 in block.data
+            n_with_ones += np.count_nonzero(lowest == 1)
         return cls(
             source,
             rows,
@@ -89,7 +91,7 @@ class Expression:
             negative,
             not_finite,
             is_integer,
-            has_ones,
+            n_with_ones > np.count_nonzero(n_detected) / 2,
             stated,
             recorded_base,
         )
@@ -124,8 +126,7 @@ class Expression:
         """What the values are."""
         if isinstance(self.stated, Units):
             return self.stated
-        cells = np.flatnonzero(self.is_cell & (self.n_detected > 0))
-        cells = cells[sample(len(cells), CELLS_FOR_UNITS, seed=0)]
+        cells = self._examined()
         if self.is_integer and self.has_ones and not self.is_signed and self.stated is None:
             # Raw counts, of which the scan has already found all there is to know.
             return Units("counts", totals_are_depth=True, is_discrete=True).at_depth_of(self.totals[cells])
@@ -137,6 +138,24 @@ class Expression:
             has_other_features=not self.is_gene.all(),
             recorded_base=self.recorded_base,
         )
+
+    @property
+    def looks_scaled(self) -> bool:
+        """Whether there are negative values that a panel's background, or the user's word, does not explain."""
+        if not self.is_signed or self.shape[1] > MOST_MARKERS:
+            return self.is_signed
+        return self.stated != "measurements" and not is_background(self.take(self._examined()))
+
+    def for_distances(self, *, is_protein: bool = False) -> Expression:
+        """With the units of a panel, if the features in use are known to be proteins or look like them."""
+        units, is_stated = self.units, self.stated is not None
+        if self.shape[1] <= MOST_MARKERS and self.n_detected.any():
+            units = panel_units(self.take(self._examined()), units, is_stated=is_stated)
+        return replace(self, stated=protein_units(units) if is_protein and not is_stated else units)
+
+    def _examined(self) -> np.ndarray:
+        cells = np.flatnonzero(self.is_cell & (self.n_detected > 0))
+        return cells[sample(len(cells), CELLS_FOR_UNITS, seed=0)]
 
     def blocks(self, rows: np.ndarray | None = None) -> Iterator[sparse.csr_array]:
         """Yield `rows` (ascending; by default all) in consecutive float32 blocks, the caller's to change."""
@@ -169,11 +188,6 @@ def checked_mask(mask: Any, n_columns: int, name: str) -> np.ndarray:
 def _row_spans(source: Any, n_rows: int) -> list[slice]:
     # Cut by shape alone, so that sums round alike however the matrix is stored.
     return spans(n_rows, max(BLOCK_ENTRIES // max(source.shape[1], 1), 1024))
-
-
-def _rows_of(block: sparse.csr_array, is_chosen: np.ndarray) -> np.ndarray:
-    """The row of each chosen entry."""
-    return np.searchsorted(block.indptr, np.flatnonzero(is_chosen), side="right") - 1
 
 
 def _read(source: Any, rows: np.ndarray, is_gene: np.ndarray) -> sparse.csr_array:

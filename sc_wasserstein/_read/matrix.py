@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 #: The columns of `.var` in which 10x Genomics' readers, and others after them, say what each feature is.
 FEATURE_COLUMNS = ("feature_types", "feature_type")
 GENE_EXPRESSION = ("gene expression", "gex", "rna")
+PROTEINS = ("antibody capture", "adt", "protein")
 #: The columns of `.obs` in which scanpy and Seurat keep each cell's sum over all genes.
 TOTAL_COLUMNS = ("total_counts", "n_counts", "nCount_RNA", "nUMI")
 
@@ -37,7 +38,8 @@ def read_expression(
     """Check `.X` or a layer, decide its units, and return it for reading in blocks.
 
     Only `rows` (ascending positions; by default all) are read. `units` are the user's word or a stored
-    record. `signed` admits negative values. `features` marks columns to read even if they are not genes.
+    record. `signed` admits any negative values, which distances do not. `features` marks columns to read
+    even if they are not genes.
     """
     slot = ".X" if layer is None else f".layers[{layer!r}]"
     if layer is not None:
@@ -61,11 +63,11 @@ def read_expression(
             f"{expression.not_finite.sum()} cells have NaN or infinite values in {slot}. "
             "Remove those cells or genes, or replace the values."
         )
-    if expression.is_signed and not signed:
+    if not signed and expression.looks_scaled:
         raise ValueError(
             f"{expression.negative.sum()} cells have negative values in {slot}, which looks scaled. "
-            f"{_other_sources(adata, layer)} If they are cytometry's small negatives around the background, "
-            f"clip them at zero with np.maximum(adata{slot}, 0), and pass units='measurements' after arcsinh."
+            f"{_other_sources(adata, layer)} For a panel of proteins that was centred on purpose, "
+            "pass units='measurements'."
         )
     decided = expression.units  # input that contradicts itself is refused here
     logger.info("Reading %s as %s.", slot, decided)
@@ -86,12 +88,23 @@ def read_outside(adata: AnnData, expression: Expression) -> np.ndarray:
 
 def read_genes(adata: AnnData) -> np.ndarray:
     """Which features are gene expression. All are, unless `.var` calls only some so."""
+    is_gene = _is_of_kind(adata, GENE_EXPRESSION)
+    return is_gene if is_gene.any() else ~is_gene
+
+
+def read_proteins(adata: AnnData) -> np.ndarray:
+    """Which features `.var` calls antibodies."""
+    return _is_of_kind(adata, PROTEINS)
+
+
+def _is_of_kind(adata: AnnData, names: tuple[str, ...]) -> np.ndarray:
+    """Which features `.var` calls by one of these names."""
     for key in FEATURE_COLUMNS:
         if key in adata.var.columns:
             kinds = read_column(adata.var, key).astype(str).str.lower().str.replace("_", " ")
-            if (is_gene := kinds.isin(GENE_EXPRESSION).to_numpy()).any():
-                return is_gene
-    return np.ones(adata.n_vars, dtype=bool)
+            if (is_named := kinds.isin(names).to_numpy()).any():
+                return is_named
+    return np.zeros(adata.n_vars, dtype=bool)
 
 
 def _layers(adata: AnnData) -> list[str]:

@@ -83,6 +83,7 @@ class ModelRecord(TypedDict):
     batch_weights: np.ndarray | None
     bins: np.ndarray
     basis: np.ndarray | None
+    baseline: float
     #: From histograms to distances: see `Geometry`.
     cost: np.ndarray
     divisor: float
@@ -181,7 +182,7 @@ def _write_settings(metric: Metric, settings: Settings, layer: str | None, dense
         batch_key=list(settings.batch_key),
         batch_tolerance=settings.batch_tolerance,
         read_as=metric.geometry.model.scaling.units.kind,
-        n_components=metric.problem.gene_loadings.shape[1],
+        n_components=len(metric.problem.signal_to_noise),
         n_landmarks=len(metric.problem.iterated_cells),
         n_sampled=metric.problem.n_sampled,
     )
@@ -200,6 +201,7 @@ def _write_model(metric: Metric, genes: pd.Index, batches: np.ndarray) -> ModelR
         batch_weights=None if metric.integration is None else metric.integration.weights,
         bins=metric.problem.bins,
         basis=model.basis,
+        baseline=model.baseline,
         cost=geometry.cost,
         divisor=geometry.divisor,
         accuracy=geometry.accuracy,
@@ -217,7 +219,7 @@ def read_geometry(record: DistancesRecord) -> Geometry:
     scaling = Scaling(read_units(record["units"]), stored["pseudocount"], stored["gene_shares"])
     components = stored["profile_genes"], stored["mean"], stored["projection"], stored["spread"]
     return Geometry(
-        ProfileModel(scaling, *components, stored["basis"]),
+        ProfileModel(scaling, *components, stored["basis"], float(stored["baseline"])),
         cost=stored["cost"],
         method=settings["method"],
         epsilon=float(settings["epsilon"]),
@@ -274,6 +276,7 @@ def from_format_1(old: Mapping[str, Any], n_cells: int) -> DistancesRecord:
         batch_weights=None,
         bins=old["model"]["bins"],
         basis=profiler["basis"],
+        baseline=0.0,
         cost=geometry["cost"],
         divisor=geometry["divisor"],
         accuracy=geometry["accuracy"],
@@ -288,8 +291,9 @@ def from_format_1(old: Mapping[str, Any], n_cells: int) -> DistancesRecord:
 
 
 def from_format_2(old: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Format 2 kept no expression."""
-    return {**old, "model": {**old["model"], "landmark_values": None, "landmark_batches": None}}
+    """Format 2 kept no expression, and treated panels as it did genes."""
+    added = {"baseline": 0.0, "landmark_values": None, "landmark_batches": None}
+    return {**old, "model": {**old["model"], **added}}
 
 
 def _poisson_spread(mean: np.ndarray, projection: np.ndarray) -> np.ndarray:

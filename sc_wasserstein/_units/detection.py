@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 
 from .._limits import sample
-from .levels import bends, has_blurred_doubles, lowest_levels, repeats, was_normalised_with_more_genes
+from .levels import (
+    bends,
+    has_blurred_doubles,
+    last_digit,
+    lowest_levels,
+    repeats,
+    was_normalised_with_more_genes,
+)
 from .record import PANEL_GENES, Units, row_totals
 
 if TYPE_CHECKING:
@@ -50,7 +57,7 @@ def decide_units(
         units = Units("counts")
     else:
         units = _detect(cells[sample(cells.shape[0], CELLS_EXAMINED, seed=0)], recorded_base)
-    if units.kind == "measurements" or cells.shape[0] == 0:
+    if units.kind == "measurements" or is_signed or cells.shape[0] == 0:
         return units
     _require_plausible(units, cells)
     # Size factors that counted other features are no measure of the genes' depth.
@@ -70,7 +77,7 @@ def _require_plausible(units: Units, cells: sparse.csr_array) -> None:
 def _as_stated(stated: StatedUnits, is_signed: bool) -> Units:
     if stated not in get_args(StatedUnits):
         raise ValueError(f"There are no units {stated!r}. Pass {HOW_TO_STATE}, or None to detect them.")
-    if is_signed and stated != "measurements":
+    if is_signed and stated not in ("intensities", "measurements"):
         raise ValueError(f"Some values are negative, which units={stated!r} rules out. Leave units out.")
     if stated in ("counts", "intensities", "measurements"):
         return Units(stated)
@@ -81,12 +88,14 @@ def _detect(cells: sparse.csr_array, recorded_base: float | None) -> Units:
     """Trust the cells' lowest levels; without those, a sum that all cells share; and then the range."""
     bend = bends(cells)
     is_fractional = np.logical_or.reduceat(cells.data != np.rint(cells.data), cells.indptr[:-1])
+    if last_digit(cells.data) == 0.1:  # so coarse a grid fits other units by chance, in many cells at once
+        bend[is_fractional] = np.nan
     is_unread = np.isnan(bend) & is_fractional & np.isfinite(lowest_levels(cells, 3)[2])
     # Where levels are blurred or missing, a few cells fit other units by chance. Elsewhere none do.
     readings = _readings(bend, least=3 if is_unread.mean() < CHANCE else max(CHANCE * len(bend), 3))
     if is_unread.mean() > 0.25 or not readings:
         unread = cells[is_unread] if readings else cells
-        guess = _from_sums(unread) or _from_range(unread, recorded_base)
+        guess = _from_sums(unread) or _from_rounded_levels(unread) or _from_range(unread, recorded_base)
         # The range tells logarithms from linear values, and no more.
         if not any((units.kind == "logarithms") == (guess.kind == "logarithms") for units in readings):
             readings[guess] = is_unread.mean()
@@ -135,6 +144,23 @@ def _spread(totals: np.ndarray) -> float:
     return float(np.ptp(totals) / totals.max())
 
 
+def _from_rounded_levels(cells: sparse.csr_array) -> Units | None:
+    """The usual units, if any, in which the cells' levels are 1 : 2 : 3 as far as their last digit tells."""
+    levels, digit = lowest_levels(cells, 3), last_digit(cells.data)
+    # Any values that reach down to their last digit have those ratios.
+    is_telling = np.isfinite(levels[2]) & (levels[0] > 1.5 * digit)
+    if is_telling.mean() < 0.5 or not repeats(levels[0], cells):
+        return None
+    levels = levels[:, is_telling]
+    multiples = np.arange(1, 4)[:, None]
+    expected = {Units("counts"): multiples * levels[2] / 3}
+    for base in BASES.values() if levels.max() < LARGEST_LOGARITHM else ():
+        expected[Units("logarithms", base)] = np.log1p(multiples * (base ** levels[2] - 1) / 3) / np.log(base)
+    misfits = {units: np.median(np.linalg.norm(found - levels, axis=0)) for units, found in expected.items()}
+    best = min(misfits, key=lambda units: misfits[units])
+    return best if misfits[best] < digit else None
+
+
 def _from_range(cells: sparse.csr_array, recorded_base: float | None) -> Units:
     largest, typical = cells.data.max(), np.median(cells.data)
     is_mostly_zero = cells.nnz < cells.shape[0] * cells.shape[1] / 2
@@ -154,7 +180,8 @@ def _with_depth(units: Units, cells: sparse.csr_array, may_be_subset: bool) -> U
     totals = row_totals(linear)
     median_total = float(np.median(totals))
     step = _common_step(linear.data) if units.kind == "counts" else None
-    if step is not None:
+    is_rounded = step == 1 and _from_rounded_levels(cells[:CELLS_EXAMINED]) == units
+    if step is not None and not is_rounded:
         return replace(
             units, depth=median_total / step, molecule=step, totals_are_depth=True, is_discrete=True
         )

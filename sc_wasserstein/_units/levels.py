@@ -35,6 +35,12 @@ def repeats(lowest: np.ndarray, cells: sparse.csr_array) -> bool:
     return bool(np.median(np.add.reduceat(is_lowest, cells.indptr[:-1], dtype=int)) > 1)
 
 
+def last_digit(values: np.ndarray) -> float:
+    """The worth of the last decimal to which all values were rounded, or zero if they were not."""
+    digits = (10.0**-n for n in range(4) if np.allclose(values, values.round(n), rtol=1e-6, atol=0))
+    return next(digits, 0.0)
+
+
 def lower_quartiles(cells: sparse.csr_array) -> np.ndarray:
     """Of each cell's values that are not zero."""
     rows = np.split(cells.data, cells.indptr[1:-1])

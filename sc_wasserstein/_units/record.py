@@ -64,15 +64,15 @@ class Units:
         return (lowest, True) if repeats(lowest, linear) else (lower_quartiles(linear), False)
 
     def log_normalise(self, block: sparse.csr_array, pseudocount: float = 1) -> sparse.csr_array:
-        """log(1 + molecules / pseudocount), with every cell brought to the same depth."""
+        """log(1 + molecules / pseudocount), with every cell brought to the same depth. Signs are kept."""
         if self.kind == "measurements":
             return block
         linear = self.linear(block)
         if self.totals_are_depth:
             scaled = _scaled_to(linear, self.depth / pseudocount)
-        else:
-            scaled = linear.data / np.float32(self.molecule * pseudocount)
-        return with_values(block, np.log1p(scaled, out=scaled))
+            return with_values(block, np.log1p(scaled, out=scaled))
+        scaled = linear.data / np.float32(self.molecule * pseudocount)
+        return with_values(block, np.copysign(np.log1p(abs(scaled)), scaled))
 
     def to_common(self, block: sparse.csr_array, outside: np.ndarray | float = 0) -> sparse.csr_array:
         """The scale on which means are reported: counts are log-normalised, and all else is as given.
@@ -128,10 +128,15 @@ def with_values(block: sparse.csr_array, values: np.ndarray) -> sparse.csr_array
 
 def row_totals(block: sparse.csr_array) -> np.ndarray:
     """Each row's sum, in double precision."""
+    return reduce_rows(np.add, block, np.float64)
+
+
+def reduce_rows(operation: np.ufunc, block: sparse.csr_array, dtype: type = np.float32) -> np.ndarray:
+    """`operation` over the stored values of each row; zero for a row with none."""
     is_filled = np.diff(block.indptr) > 0
-    totals = np.zeros(block.shape[0])
-    totals[is_filled] = np.add.reduceat(block.data, block.indptr[:-1][is_filled], dtype=np.float64)
-    return totals
+    results = np.zeros(block.shape[0], dtype)
+    results[is_filled] = operation.reduceat(block.data, block.indptr[:-1][is_filled], dtype=dtype)
+    return results
 
 
 def _scaled_to(

@@ -91,14 +91,14 @@ def singular_vectors(
     """
     checked = Settings(**settings, seed=seed_from(seed))
     expression = Expression.scan(matrix, stated=units)
-    if expression.is_signed or expression.not_finite.any():
-        raise ValueError("The matrix must be finite and non-negative: its rows and columns are histograms.")
+    if expression.not_finite.any() or expression.looks_scaled:
+        raise ValueError("The matrix must be finite and non-negative, but for the background of a panel.")
     n_columns = expression.shape[1]
     choice = GeneChoice(
         mask=None if mask is None else checked_mask(mask, n_columns, "mask"),
         keep=np.zeros(n_columns, dtype=bool) if keep is None else checked_mask(keep, n_columns, "keep"),
     )
-    return fit_metric(expression, choice, None, checked, workers)
+    return fit_metric(expression.for_distances(), choice, None, checked, workers)
 
 
 def fit_metric(

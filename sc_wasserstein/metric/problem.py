@@ -11,6 +11,7 @@ from scipy import sparse
 from .._kmeans import nearest_centre
 from .._limits import require_memory, sample
 from .._matrices import spread, unit
+from .._units.record import with_values
 from .batches.integration import fit_across_batches
 from .profiles.components import N_DISPERSED, N_EXPLAINED, Components, fit_components, stands_out
 from .profiles.genes import largest
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
 SAMPLE_SIZE = 20_000
 #: The genes that the iteration compares.
 N_BINS = 512
+#: In a panel, a marker that is low says as much as one that is high. So every marker has mass: its
+#: enrichment starts from this many standard deviations.
+PANEL_BASELINE = 4
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class _Sample:
     def expressing(self, genes: np.ndarray) -> _Sample:
         """The cells that express any of these genes."""
         is_chosen = np.isin(np.arange(self.values.shape[1]), genes).astype(np.float32)
-        kept = np.flatnonzero(self.values @ is_chosen)
+        kept = np.flatnonzero(with_values(self.values, abs(self.values.data)) @ is_chosen)
         _require_two(kept, "cells (rows)")
         if len(kept) == len(self.rows):
             return self
@@ -100,6 +104,11 @@ def pose(
 
     With `all_pairs`, histograms that are not denoised have every cell as a bin.
     """
+    if expression.is_signed and settings.transform != "auto":
+        raise ValueError(
+            f"With transform={settings.transform!r} the values are masses, but {expression.negative.sum()} cells "
+            "have negative ones. Leave transform out, or clip them at zero."
+        )
     rows = np.flatnonzero(cells_in(expression, is_scaled=settings.transform is not None))
     _require_two(rows, "cells (rows)")
     if batches is None:
@@ -138,11 +147,12 @@ def _denoised(
     n_jobs: int | None,
 ) -> Problem:
     """Histograms of enrichment, from the components that stand above the noise."""
+    panel_share = scaling.panel_share(len(allowed))
     if cells.batches is None:
-        components, correction = fit_components(cells.values, allowed, n_jobs), None
+        components, correction = fit_components(cells.values, allowed, n_jobs, panel_share=panel_share), None
     else:
         components, correction = fit_across_batches(
-            cells.values, allowed, cells.batches, n_jobs, tolerance=tolerance
+            cells.values, allowed, cells.batches, n_jobs, tolerance=tolerance, panel_share=panel_share
         )
     cells = cells.expressing(components.genes)
     profiles = components.scores(cells.values)
@@ -154,12 +164,13 @@ def _denoised(
     genes = np.union1d(genes, wanted)
     basis = components.basis
     projection = components.projection.astype(np.float32)
-    model = ProfileModel(
-        scaling, components.genes, components.mean, projection, components.spread, basis[bins]
-    )
-
     directions = unit(profiles)
     landmarks = choose_landmarks(directions, N_LANDMARKS)
+    enrichment = profiles[landmarks] @ basis[bins].T
+    baseline = PANEL_BASELINE * panel_share * float(enrichment.std())
+    model = ProfileModel(
+        scaling, components.genes, components.mean, projection, components.spread, basis[bins], baseline
+    )
     return Problem(
         model,
         genes=genes,

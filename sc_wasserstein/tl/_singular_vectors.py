@@ -8,7 +8,7 @@ import numpy as np
 
 from .._read.annotation import gene_names, locate, read_gene_mask, read_highly_variable, require
 from .._read.batches import as_names, numbered, read_batches
-from .._read.matrix import read_expression, read_genes
+from .._read.matrix import read_expression, read_genes, read_proteins
 from .._report import logger, warn
 from .._seeds import seed_from
 from .._store.keys import Keys
@@ -68,7 +68,8 @@ def singular_vectors(
     Parameters
     ----------
     adata
-        Raw counts or log-normalised expression, best with all genes.
+        Raw counts or log-normalised expression, best with all genes; or a panel of proteins, as antibody
+        counts or as cytometry before or after arcsinh.
     batch_key
         The column of `.obs` that names each cell's donor, run or other batch; with several, each
         combination is a batch. Every result then describes what the batches share, and a kind of cell
@@ -198,6 +199,8 @@ def singular_vectors(
     choice = _choose_genes(adata, mask_var, is_named)
     is_asked_for = is_named if choice.mask is None else is_named | choice.mask
     expression = read_expression(adata, layer, units=units, features=is_asked_for)
+    is_in_use = expression.is_gene if choice.mask is None else is_asked_for
+    expression = expression.for_distances(is_protein=bool(read_proteins(adata)[is_in_use].all()))
 
     batches = None if labels is None else numbered(labels)
     metric = fit_metric(expression, choice, batches, settings, workers)

@@ -47,6 +47,7 @@ def where_measured(
     mean, variance = moments(partial)
     variance = np.maximum(variance - batches.variance_between(partial), 0)
     spread = cautious_spread(mean / shares, variance / shares, count_detections(partial))
-    loadings = components.loadings.copy()
+    loadings, remainder = components.loadings.copy(), components.remainder.copy()
     loadings[genes] = covariances * components.taper / spread[:, None]
-    return replace(components, loadings=loadings)
+    remainder[genes] = 0
+    return replace(components, loadings=loadings, remainder=remainder)

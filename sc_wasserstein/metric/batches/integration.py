@@ -72,10 +72,11 @@ def fit_across_batches(
     *,
     tolerance: float = 1,
     n_regions: int = N_REGIONS,
+    panel_share: float = 0,
 ) -> tuple[Components, Correction]:
     """Components whose loadings describe the cells and not their batches, and the correction of scores."""
     covered = coverage(values, batches)
-    components = fit_components(values, measured_by_all(allowed, covered), n_jobs, batches)
+    components = fit_components(values, measured_by_all(allowed, covered), n_jobs, batches, panel_share)
     scores = components.scores(values).astype(np.float32)
 
     order = _steady_order(values)

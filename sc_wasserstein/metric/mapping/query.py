@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 #: The cells that show a query's depth and the genes that it measured.
 CELLS_EXAMINED = 1000
+#: Measurements that reach this many times the reference's are on another scale.
+OFF_SCALE = 10
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,11 @@ class Query:
         if model.basis is None:  # such profiles have no scale, nor have examples that were rebuilt from them
             level = scaling(some).sum(axis=1).mean() / on_shared.values.sum(axis=1).mean()
             on_shared = replace(on_shared, values=on_shared.values * np.float32(level))
+        elif scaling.units.kind == "measurements" and some.max() > OFF_SCALE * examples.values.max():
+            raise ValueError(
+                f"The new cells' values reach {some.max():.3g}, and the reference's measurements about "
+                f"{examples.values.max():.3g}. Transform them as the reference was."
+            )
         adapted = replace(_from_shared_genes(model, examples, on_shared, is_measured), scaling=scaling)
 
         profiles, has_genes = adapted.read(expression, workers, alignment)
@@ -97,7 +104,7 @@ class Query:
 def _agreement(cells: sparse.csr_array, model: ProfileModel) -> float:
     from scipy.stats import rankdata
 
-    levels = np.array([cells.sum(axis=0), model.scaling.shares])
+    levels = np.array([abs(cells).sum(axis=0), model.scaling.shares])
     ranks = rankdata(levels[:, levels.all(axis=0)], axis=1)
     first, second = unit(ranks - (ranks.shape[1] + 1) / 2)
     return float(first @ second)

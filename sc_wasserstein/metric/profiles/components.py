@@ -33,9 +33,11 @@ class Components:
     projection: np.ndarray
     #: What each gene was divided by before the decomposition. The projection includes it.
     spread: np.ndarray
-    #: For every gene, decomposed or not: about its correlation with each component.
+    #: For every gene, decomposed or not: about its correlation with each component, beyond noise.
     loadings: np.ndarray
-    #: The scores, times these weights, times the loadings give each gene's denoised enrichment.
+    #: What a panel's cells keep of each gene besides that.
+    remainder: np.ndarray
+    #: The scores, times these weights, times the sum of those two give each gene's enrichment.
     weights: np.ndarray
     #: What scores and loadings were multiplied by, so that components near the noise count for less.
     taper: np.ndarray
@@ -50,7 +52,7 @@ class Components:
     @property
     def basis(self) -> np.ndarray:
         """Enrichment = scores @ basisᵀ, with a row for every gene."""
-        return (self.loadings * self.weights).astype(np.float32)
+        return ((self.loadings + self.remainder) * self.weights).astype(np.float32)
 
     def scores(self, values: sparse.csr_array) -> np.ndarray:
         """Scaled values of all genes, along the components."""
@@ -65,16 +67,21 @@ class Components:
         old, new = (
             np.atleast_2d(np.cov(s / instead_of.std(axis=0), rowvar=False)) for s in (instead_of, scores)
         )
-        return replace(self, loadings=self.loadings @ np.linalg.lstsq(old, new)[0])
+        kept = np.linalg.lstsq(old, new)[0]
+        return replace(self, loadings=self.loadings @ kept, remainder=self.remainder @ kept)
 
 
 def fit_components(
-    values: sparse.csr_array, allowed: np.ndarray, n_jobs: int | None, batches: Batches | None = None
+    values: sparse.csr_array,
+    allowed: np.ndarray,
+    n_jobs: int | None,
+    batches: Batches | None = None,
+    panel_share: float = 0,
 ) -> Components:
     """Decompose the dispersed genes among `allowed`, then again with those that the result explains best.
 
     Dispersion finds the markers of rare cells. The second pass finds the broad markers that it misses.
-    With `batches`, both rank the genes by how they vary within a batch.
+    With `batches`, both rank the genes by how they vary within a batch. `panel_share` is explained in `Scaling`.
     """
     detections = count_detections(values)
     mean, variance = moments(values)
@@ -82,7 +89,8 @@ def fit_components(
     # Each further batch can take up a component, which the correction then empties.
     max_rank = MAX_RANK + (0 if batches is None else min(batches.n_batches - 1, MAX_RANK))
     if len(allowed) <= N_DISPERSED:
-        return _decompose(values, allowed, mean, spread, max_rank, n_jobs)
+        denoised = _decompose(values, allowed, mean, spread, max_rank, n_jobs)
+        return _as_panel(denoised, values, mean, spread, panel_share) if panel_share else denoised
     dispersed = most_dispersed(values, detections, allowed, N_DISPERSED, batches)
     first = _decompose(values, dispersed, mean, spread, max_rank, n_jobs)
     if batches is not None:
@@ -102,6 +110,27 @@ def stands_out(signal_to_noise: np.ndarray) -> bool:
     return bool(leading[0] > 1.5 or leading[0] > 1.1 * max(np.median(leading), 1))
 
 
+def _as_panel(
+    denoised: Components, values: sparse.csr_array, mean: np.ndarray, spread: np.ndarray, share: float
+) -> Components:
+    """Components that keep this `share` of what denoising takes from a cell, and of the markers' own scales.
+
+    Among few markers, one alone may define a type, and standardising would make one that is all background
+    count as much. What is signal in a marker, and so its distance to others, is still what `denoised` found.
+    """
+    genes = denoised.genes
+    pooled = np.sqrt((1 - share) * spread**2 + share * np.mean(spread[genes] ** 2))
+    whole = _decompose(values, genes, mean, pooled, MAX_RANK, n_jobs=1, denoising=1 - share)
+    correlations = unit(denoised.scores(values).T) @ unit(whole.scores(values).T).T
+    loadings = denoised.loadings @ correlations
+    return replace(
+        whole,
+        loadings=loadings,
+        remainder=whole.loadings - loadings,
+        signal_to_noise=denoised.signal_to_noise,
+    )
+
+
 def _decompose(
     values: sparse.csr_array,
     genes: np.ndarray,
@@ -109,15 +138,19 @@ def _decompose(
     spread: np.ndarray,
     max_rank: int,
     n_jobs: int | None,
+    denoising: float = 1,
 ) -> Components:
-    """The components of these genes, once standardised. Centring is implicit, to keep the matrix sparse."""
+    """The components of these genes, each over its `spread`. Centring is implicit, to keep the matrix sparse.
+
+    With no `denoising`, no component is dropped, and none is brought to the size of the others.
+    """
     scaled = values[:, genes].astype(np.float64)
     scaled.data /= spread[genes][scaled.indices]
     centre = (mean / spread)[genes]
     squared = with_values(scaled, np.square(scaled.data))
 
     lengths = np.sqrt(np.maximum(squared.sum(axis=1) - 2 * (scaled @ centre) + centre @ centre, 0))
-    if lengths.max() < 1e-5 * np.sqrt(len(lengths)) * centre.max():
+    if lengths.max() < 1e-5 * np.sqrt(len(lengths)) * abs(centre).max():
         raise ValueError("Every cell (row) has the same profile, so there are no distances to learn.")
     # A cell lies far from the mean because it is rare or because it is noisy. Taking the root of that
     # distance tames the noisy cells and keeps the rare ones.
@@ -130,7 +163,7 @@ def _decompose(
     )
     singular, axes = leading_components(weighted, max_rank + 1, offset=(cell_weights, centre), n_jobs=n_jobs)
     edge = _noise_edge(singular, axes, gene_squares, len(lengths))
-    singular, axes, signal = _above(edge, singular, axes, max_rank)
+    singular, axes, signal = _above(denoising * edge, singular, axes, max_rank)
 
     # Each gene's weighted correlation with the cells' scores.
     scores = weighted @ axes.astype(np.float32) - np.outer(cell_weights, centre @ axes)
@@ -144,7 +177,8 @@ def _decompose(
         projection=axes * taper / spread[genes, None],
         spread=spread[genes],
         loadings=covariances * taper / spread[:, None],
-        weights=signal / (taper * singular) ** 2,
+        remainder=np.zeros_like(covariances),
+        weights=signal / (taper**2 * singular ** (1 + denoising)),
         taper=taper,
         signal_to_noise=singular / edge * beyond_depth,
     )

@@ -36,8 +36,9 @@ class ProfileModel:
     projection: np.ndarray
     #: What each gene was divided by before the decomposition. The projection includes it.
     spread: np.ndarray
-    #: Enrichment = scores @ basisᵀ, with a row for each bin. `None` if histograms are not denoised.
+    #: Enrichment = baseline + scores @ basisᵀ, with a row for each bin. `None` if histograms are not denoised.
     basis: np.ndarray | None
+    baseline: float = 0.0
 
     def read(
         self, expression: Expression, workers: Workers, alignment: sparse.csr_array | None = None
@@ -57,7 +58,7 @@ class ProfileModel:
         """One dense row for each profile."""
         if self.basis is None:
             return sparse.csr_array(profiles).toarray()
-        return enriched(profiles @ self.basis.T)
+        return enriched(self.baseline + profiles @ self.basis.T)
 
     def directions(self, profiles: Profiles) -> np.ndarray:
         """The scores of each profile, as a unit vector."""
