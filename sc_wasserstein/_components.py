@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import linalg, sparse
 
+from ._matrices import row_range
 from ._workers import Workers, spans
 
 if TYPE_CHECKING:
@@ -25,12 +26,14 @@ def leading_components(
     *,
     offset: tuple[np.ndarray, np.ndarray] | None = None,
     n_jobs: int | None = 1,
+    is_rough: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to `rank` singular values of `matrix`, largest first, and their axes as columns.
 
     The outer product of the two vectors in `offset` is subtracted from the matrix, which centres a
     sparse one without filling it in. Small matrices are decomposed exactly. In large ones the components
     that stand out from the rest converge, and the start is fixed, so that no seed is needed.
+    If `is_rough`, only the strongest do, in about a third of the time.
     """
     per_row, per_column = offset or (np.zeros(matrix.shape[0]), np.zeros(matrix.shape[1]))
     if min(matrix.shape) <= BLOCK * (N_STEPS + 1):
@@ -38,20 +41,25 @@ def leading_components(
         return _exact_components(dense - np.outer(per_row, per_column), rank)
 
     parts = [
-        _Part(matrix[rows].astype(np.float32, copy=False), per_row[rows].astype(np.float32))
-        for rows in spans(matrix.shape[0], -(-matrix.shape[0] // N_PARTS))
+        _Part(row_range(matrix, rows).astype(np.float32, copy=False), per_row[rows].astype(np.float32))
+        for rows in row_parts(matrix)
     ]
     per_column, threads = per_column.astype(np.float32), Workers(n_jobs)
     # The start follows the columns' own order by size, so that shuffling them changes nothing.
-    order = np.argsort(np.asarray(abs(matrix).sum(axis=0, dtype=np.float64)), kind="stable")
+    order = np.argsort(sum(threads.map(_column_sizes, parts)), kind="stable")
     start = np.empty((matrix.shape[1], BLOCK), np.float32)
     start[order] = np.random.default_rng(0).standard_normal(start.shape, np.float32)
 
     def gram_times(block: np.ndarray) -> np.ndarray:
         return np.sum(list(threads.map(_gram_times, parts, per_column, block)), axis=0)
 
-    squares, axes = _lanczos(gram_times, start, rank)
+    squares, axes = _lanczos(gram_times, start, rank, rank // BLOCK + 2 if is_rough else N_STEPS)
     return np.sqrt(squares), axes
+
+
+def row_parts(matrix: np.ndarray | sparse.csr_array) -> list[slice]:
+    """The rows of each task in a product with `matrix`."""
+    return spans(matrix.shape[0], -(-matrix.shape[0] // N_PARTS))
 
 
 def leading_eigenpairs(gram: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -77,6 +85,10 @@ class _Part:
     per_row: np.ndarray
 
 
+def _column_sizes(part: _Part) -> np.ndarray:
+    return np.ones(part.rows.shape[0]) @ abs(part.rows)
+
+
 def _gram_times(part: _Part, per_column: np.ndarray, block: np.ndarray) -> np.ndarray:
     """AᵀA @ block, where A is the part's rows less their offset."""
     scores = part.rows @ block - np.outer(part.per_row, per_column @ block)
@@ -84,10 +96,10 @@ def _gram_times(part: _Part, per_column: np.ndarray, block: np.ndarray) -> np.nd
 
 
 def _lanczos(
-    gram_times: Callable[[np.ndarray], np.ndarray], start: np.ndarray, rank: int
+    gram_times: Callable[[np.ndarray], np.ndarray], start: np.ndarray, rank: int, n_steps: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The leading eigenpairs of G, within the span of G·start, G²·start and so on."""
-    basis, images = np.empty((2, BLOCK * N_STEPS, len(start)), np.float32)
+    basis, images = np.empty((2, BLOCK * n_steps, len(start)), np.float32)
     block = gram_times(start)
     for step in spans(len(basis), BLOCK):
         directions = _orthonormal(block, basis[: step.start])

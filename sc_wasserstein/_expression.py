@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ._limits import sample
-from ._matrices import in_memory
+from ._matrices import in_memory, row_range
 from ._report import progress
 from ._units import StatedUnits, Units, decide_units
 from ._units.panels import MOST_MARKERS, is_background, panel_units, protein_units
@@ -192,7 +192,7 @@ def _row_spans(source: Any, n_rows: int) -> list[slice]:
 
 def _read(source: Any, rows: np.ndarray, is_gene: np.ndarray) -> sparse.csr_array:
     is_run = rows[-1] - rows[0] == len(rows) - 1
-    block = in_memory(source[int(rows[0]) : int(rows[-1]) + 1] if is_run else source[rows])
+    block = in_memory(row_range(source, slice(int(rows[0]), int(rows[-1]) + 1)) if is_run else source[rows])
     with np.errstate(over="ignore"):  # what float32 cannot hold is reported as not finite
         block = sparse.csr_array(block.astype(np.float32))
     block.sum_duplicates()
@@ -204,6 +204,8 @@ def _read(source: Any, rows: np.ndarray, is_gene: np.ndarray) -> sparse.csr_arra
 
 def _drop_zeros(block: sparse.csr_array) -> None:
     """Remove stored zeros in place, and the values that only rounding tells from zero."""
+    if block.data.min(initial=np.inf) > 10 * ROUNDING:
+        return
     sizes = abs(block.data)
     if (sizes < 10 * ROUNDING).any():
         largest = abs(block).max(axis=1).toarray().clip(max=10)

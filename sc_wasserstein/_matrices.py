@@ -32,6 +32,16 @@ def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.maximum(distances, 0, out=distances)
 
 
+def row_range(matrix: Any, rows: slice) -> Any:
+    """`matrix[rows]`, which may share its values. For a CSR array it is several times quicker."""
+    if not isinstance(matrix, sparse.csr_array):
+        return matrix[rows]
+    starts = matrix.indptr[rows.start : rows.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    arrays = matrix.data[entries], matrix.indices[entries], starts - starts[0]
+    return sparse.csr_array(arrays, shape=(len(starts) - 1, matrix.shape[1]))
+
+
 def square_block(matrix: Any, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
     """These rows, and the same or other columns, of a dense or sparse matrix, as a dense array."""
     columns = rows if columns is None else columns

@@ -155,7 +155,7 @@ def _denoised(
             cells.values, allowed, cells.batches, n_jobs, tolerance=tolerance, panel_share=panel_share
         )
     cells = cells.expressing(components.genes)
-    profiles = components.scores(cells.values)
+    profiles = components.scores(cells.values, n_jobs)
     if correction is not None and cells.batches is not None:
         profiles = correction(profiles.astype(np.float32), cells.batches)
 

@@ -77,7 +77,7 @@ def fit_across_batches(
     """Components whose loadings describe the cells and not their batches, and the correction of scores."""
     covered = coverage(values, batches)
     components = fit_components(values, measured_by_all(allowed, covered), n_jobs, batches, panel_share)
-    scores = components.scores(values).astype(np.float32)
+    scores = components.scores(values, n_jobs).astype(np.float32)
 
     order = _steady_order(values)
     profiles, shuffled = scores[order], batches[order]

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from operator import matmul
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
-from ..._components import leading_components
-from ..._matrices import unit
-from ..._units.record import with_values
-from .genes import cautious_spread, count_detections, largest, moments, most_dispersed
+from ..._components import leading_components, row_parts
+from ..._matrices import row_range, unit
+from ..._units.record import row_totals, with_values
+from ..._workers import Workers
+from .genes import cautious_spread, count_detections, largest, moments, most_dispersed, power_sums
 
 if TYPE_CHECKING:
-    from scipy import sparse
-
     from ...matching.batches import Batches
 
 #: Genes that the first decomposition starts from, and genes that the second one adds.
@@ -54,10 +55,13 @@ class Components:
         """Enrichment = scores @ basisᵀ, with a row for every gene."""
         return ((self.loadings + self.remainder) * self.weights).astype(np.float32)
 
-    def scores(self, values: sparse.csr_array) -> np.ndarray:
+    def scores(self, values: sparse.csr_array, n_jobs: int | None = 1) -> np.ndarray:
         """Scaled values of all genes, along the components."""
         projection = self.projection.astype(np.float32)
-        return values[:, self.genes] @ projection - self.mean @ projection
+        blocks = Workers(n_jobs).map(
+            lambda rows: row_range(values, rows)[:, self.genes] @ projection, row_parts(values)
+        )
+        return np.vstack(list(blocks)) - self.mean @ projection
 
     def describing(self, scores: np.ndarray, *, instead_of: np.ndarray) -> Components:
         """With the loadings that genes would have if the same cells had other `scores`.
@@ -92,9 +96,9 @@ def fit_components(
         denoised = _decompose(values, allowed, mean, spread, max_rank, n_jobs)
         return _as_panel(denoised, values, mean, spread, panel_share) if panel_share else denoised
     dispersed = most_dispersed(values, detections, allowed, N_DISPERSED, batches)
-    first = _decompose(values, dispersed, mean, spread, max_rank, n_jobs)
+    first = _decompose(values, dispersed, mean, spread, max_rank, n_jobs, is_rough=True)
     if batches is not None:
-        scores = first.scores(values)
+        scores = first.scores(values, n_jobs)
         first = first.describing(scores - batches.means(scores)[batches.codes], instead_of=scores)
     explained = largest(first.signal, allowed, N_EXPLAINED)
     return _decompose(values, np.union1d(dispersed, explained), mean, spread, max_rank, n_jobs)
@@ -138,38 +142,37 @@ def _decompose(
     spread: np.ndarray,
     max_rank: int,
     n_jobs: int | None,
+    *,
     denoising: float = 1,
+    is_rough: bool = False,
 ) -> Components:
     """The components of these genes, each over its `spread`. Centring is implicit, to keep the matrix sparse.
 
     With no `denoising`, no component is dropped, and none is brought to the size of the others.
     """
-    scaled = values[:, genes].astype(np.float64)
-    scaled.data /= spread[genes][scaled.indices]
-    centre = (mean / spread)[genes]
-    squared = with_values(scaled, np.square(scaled.data))
-
-    lengths = np.sqrt(np.maximum(squared.sum(axis=1) - 2 * (scaled @ centre) + centre @ centre, 0))
-    if lengths.max() < 1e-5 * np.sqrt(len(lengths)) * abs(centre).max():
-        raise ValueError("Every cell (row) has the same profile, so there are no distances to learn.")
-    # A cell lies far from the mean because it is rare or because it is noisy. Taking the root of that
-    # distance tames the noisy cells and keeps the rare ones.
-    cell_weights = np.maximum(lengths, 0.1 * lengths.mean()) ** -0.5
+    threads, parts = Workers(n_jobs), row_parts(values)
+    blocks, lengths = zip(*threads.map(_standardised, parts, values, genes, mean, spread), strict=True)
+    scaled, centre = sparse.vstack(blocks, format="csr"), (mean / spread)[genes]
+    cell_weights = _cell_weights(np.concatenate(lengths), centre)
     mass = cell_weights**2
-    gene_squares = mass @ squared - 2 * centre * (mass @ scaled) + centre**2 * mass.sum()
+    _, sums, squares = power_sums(scaled, mass)
+    gene_squares = squares - 2 * centre * sums + centre**2 * mass.sum()
 
     weighted = with_values(
-        scaled, (scaled.data * np.repeat(cell_weights, np.diff(scaled.indptr))).astype(np.float32)
+        scaled, scaled.data * cell_weights.astype(np.float32).repeat(np.diff(scaled.indptr))
     )
-    singular, axes = leading_components(weighted, max_rank + 1, offset=(cell_weights, centre), n_jobs=n_jobs)
-    edge = _noise_edge(singular, axes, gene_squares, len(lengths))
+    singular, axes = leading_components(
+        weighted, max_rank + 1, offset=(cell_weights, centre), n_jobs=n_jobs, is_rough=is_rough
+    )
+    edge = _noise_edge(singular, axes, gene_squares, len(mass))
     singular, axes, signal = _above(denoising * edge, singular, axes, max_rank)
 
     # Each gene's weighted correlation with the cells' scores.
-    scores = weighted @ axes.astype(np.float32) - np.outer(cell_weights, centre @ axes)
+    scores = np.vstack(list(threads.map(matmul, blocks, axes.astype(np.float32)))) - centre @ axes
+    scores *= cell_weights[:, None]
     beyond_depth = _share_beyond(np.log(np.diff(values.indptr)), scores)
     scores *= cell_weights[:, None] / singular / np.linalg.norm(cell_weights)
-    covariances = values.T @ scores.astype(np.float32) - np.outer(mean, scores.sum(axis=0))
+    covariances = sum(threads.map(_products, parts, values, scores)) - np.outer(mean, scores.sum(axis=0))
     taper = signal**0.25
     return Components(
         genes,
@@ -182,6 +185,27 @@ def _decompose(
         taper=taper,
         signal_to_noise=singular / edge * beyond_depth,
     )
+
+
+def _standardised(
+    rows: slice, values: sparse.csr_array, genes: np.ndarray, mean: np.ndarray, spread: np.ndarray
+) -> tuple[sparse.csr_array, np.ndarray]:
+    """These cells in these genes, over the genes' spread; and each cell's distance from the mean."""
+    scaled, centre = row_range(values, rows)[:, genes], (mean / spread)[genes]
+    exact = scaled.data / spread[genes].take(scaled.indices)
+    squares = row_totals(with_values(scaled, exact * (exact - 2 * centre.take(scaled.indices))))
+    return with_values(scaled, exact.astype(np.float32)), np.sqrt(np.maximum(squares + centre @ centre, 0))
+
+
+def _cell_weights(lengths: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """A cell lies far from the mean because it is rare or noisy. The root tames the noisy and keeps the rare."""
+    if lengths.max() < 1e-5 * np.sqrt(len(lengths)) * abs(centre).max():
+        raise ValueError("Every cell (row) has the same profile, so there are no distances to learn.")
+    return np.maximum(lengths, 0.1 * lengths.mean()) ** -0.5
+
+
+def _products(rows: slice, values: sparse.csr_array, scores: np.ndarray) -> np.ndarray:
+    return row_range(values, rows).T @ scores[rows].astype(np.float32)
 
 
 def _share_beyond(covariate: np.ndarray, scores: np.ndarray) -> np.ndarray:

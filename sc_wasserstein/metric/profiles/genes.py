@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numba import njit
 
 from ..._units.record import with_values
 
@@ -20,16 +21,33 @@ PHANTOM_DETECTIONS = 10
 
 def count_detections(values: sparse.csr_array) -> np.ndarray:
     """For each gene, the number of cells that express it."""
-    return np.bincount(values.indices, minlength=values.shape[1])
+    return power_sums(values)[0].astype(int)
 
 
 def moments(values: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """Each gene's mean and variance."""
-    data = values.data.astype(np.float64)
-    shares = np.full(values.shape[0], 1 / values.shape[0])
-    mean = shares @ with_values(values, data)
-    square = shares @ with_values(values, np.square(data, out=data))
+    _, mean, square = power_sums(values) / values.shape[0]
     return mean, np.maximum(square - mean**2, 0)
+
+
+def power_sums(values: sparse.csr_array, weights: np.ndarray | None = None) -> np.ndarray:
+    """For each gene, the sums of 1, x and x² over the cells that express it, which may have `weights`."""
+    weights = np.ones(values.shape[0]) if weights is None else weights
+    return _power_sums(values.indptr, values.indices, values.data, weights, values.shape[1]).T
+
+
+@njit(nogil=True, cache=True)
+def _power_sums(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray, n_genes: int
+) -> np.ndarray:
+    sums = np.zeros((n_genes, 3))
+    for cell, weight in enumerate(weights):
+        for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            gene, value = np.uint64(indices[entry]), data[entry]
+            sums[gene, 0] += weight
+            sums[gene, 1] += weight * value
+            sums[gene, 2] += weight * value * value
+    return sums
 
 
 def cautious_spread(mean: np.ndarray, variance: np.ndarray, detections: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from ..._units import Units
 from ..._units.detection import LARGEST_LOGARITHM
 from ..._units.panels import MOST_MARKERS
 from ..._units.record import row_totals, with_values
+from .genes import power_sums
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -46,7 +47,7 @@ class Scaling:
     def fit(cls, cells: sparse.csr_array, units: Units, transform: Transform) -> Scaling:
         """The scale that `transform` asks for, on these `cells`."""
         pseudocount = {"auto": PSEUDOCOUNT, "log1p": 1 / units.molecule, None: None}[transform]
-        totals = np.ones(cells.shape[0]) @ with_values(cells, abs(units.linear(cells).data))
+        _, totals, _ = power_sums(with_values(cells, abs(units.linear(cells).data)))
         return cls(units, pseudocount, totals / totals.sum())
 
     def cells_in(self, expression: Expression) -> np.ndarray:
