@@ -141,7 +141,7 @@ class Expression:
 
     @property
     def looks_scaled(self) -> bool:
-        """Whether there are negative values that a panel's background, or the user's word, does not explain."""
+        """Whether there are negative values that neither a panel's background nor the user explains."""
         if not self.is_signed or self.shape[1] > MOST_MARKERS:
             return self.is_signed
         return self.stated != "measurements" and not is_background(self.take(self._examined()))

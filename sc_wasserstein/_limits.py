@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 #: Where Linux lists the control groups of this process, and where it keeps their settings.
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+#: The measured peak for a matrix of distances: by each solver once, or by any in every sweep.
+BYTES_PER_PAIR = {"bound": 6, "sinkhorn": 11, "exact": 40, "iterated": 38}
 
 
 def sample(length: int, size: int, seed: int) -> np.ndarray:
@@ -26,6 +28,11 @@ def sample(length: int, size: int, seed: int) -> np.ndarray:
 def even_sample(length: int, size: int) -> np.ndarray:
     """Ascending positions: all of `range(length)`, or `size` of them at even steps."""
     return np.linspace(0, length - 1, min(size, length)).round().astype(int)
+
+
+def require_distances(n: int, what: str, method: str, remedy: str) -> None:
+    """Refuse the distances between `n` cells or genes, if finding them by `method` would not fit."""
+    require_memory(BYTES_PER_PAIR[method] * n**2, f"The distance matrix of {n:,} {what}", remedy)
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:

@@ -88,5 +88,6 @@ def spread_square(block: Any, positions: np.ndarray, length: int) -> Any:
 def sparse_block(block: np.ndarray, positions: np.ndarray, length: int) -> sparse.csr_array:
     """A dense `block` at these rows and columns of a sparse matrix, with its zeros stored."""
     n = len(positions)
-    indices, starts = np.tile(positions.astype(np.int32), n), np.arange(n + 1, dtype=np.int32) * n
+    index = np.int32 if n**2 < 2**31 else np.int64
+    indices, starts = np.tile(positions.astype(index), n), np.arange(n + 1, dtype=index) * n
     return spread(sparse.csr_array((block.ravel(), indices, starts), (n, length)), positions, length)

@@ -20,6 +20,13 @@ def test_components_are_those_of_the_centred_matrix(shape, form):
     np.testing.assert_allclose(abs(directions[:5] @ axes), np.eye(5), atol=1e-3)
 
 
+def test_a_rough_decomposition_finds_the_strong_components():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 3)) @ rng.normal(size=(3, 500)) + 2 * rng.normal(size=(600, 500))
+    singular, _ = leading_components(x, 40, is_rough=True)
+    np.testing.assert_allclose(singular[:3], np.linalg.svd(x, compute_uv=False)[:3], rtol=1e-4)
+
+
 def test_a_large_matrix_of_low_rank_gives_no_false_components():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(500, 3)) @ rng.normal(size=(3, 500))

@@ -79,6 +79,22 @@ def test_logarithms_saved_as_text_keep_their_base(decimals):
     assert read(np.log2(1 + 1e4 * COUNTS / TOTALS).round(decimals)).units.base == 2
 
 
+@pytest.mark.parametrize(("base", "decimals"), [(None, 0), (None, 1), (2, 1), (np.e, 1), (10, 1)])
+@pytest.mark.parametrize("target", [1e4, 1e6])
+def test_coarsely_rounded_values_keep_their_units_and_depth(base, decimals, target):
+    scaled = target * COUNTS / TOTALS
+    expression = read((scaled if base is None else np.log1p(scaled) / np.log(base)).round(decimals))
+    assert expression.units.kind == ("counts" if base is None else "logarithms")
+    assert expression.units.base == (base or np.e)
+    assert expression.units.depth == pytest.approx(np.median(TOTALS), rel=0.05)
+
+
+def test_deep_counts_that_never_fall_to_one_are_not_taken_for_rounded_ones():
+    antibodies = np.random.default_rng(0).poisson(np.geomspace(8, 500, 200), (100, 200))
+    units = read(antibodies).units
+    assert (units.is_discrete, units.molecule) == (True, 1)
+
+
 def test_logarithms_of_some_genes_keep_their_normalisation():
     logarithms = np.log1p(COUNTS * np.median(TOTALS) / TOTALS)[:, :150]
     expression = read(logarithms)

@@ -16,6 +16,15 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
+def require_one_modality(adata: Any) -> None:
+    """Refuse a MuData, which has the slots of an AnnData but leaves them empty."""
+    if modalities := list(getattr(adata, "mod", ())):
+        raise TypeError(
+            f"This is a MuData. Pass one modality, such as mdata[{modalities[0]!r}], of {modalities}. "
+            "mdata.push_obs() gives the modalities any columns that only mdata.obs has."
+        )
+
+
 def read_column(table: Any, key: str) -> pd.Series:
     """A column of `.obs` or `.var`, in memory even if the table is lazy."""
     return read_table(table[[key]])[key]
@@ -28,6 +37,7 @@ def read_table(table: Any) -> pd.DataFrame:
 
 def read_labels(adata: AnnData, key: str) -> pd.Series:
     """A column of `.obs` as categories, without those that no cell has."""
+    require_one_modality(adata)
     require(key, adata.obs.columns, ".obs column")
     return read_column(adata.obs, key).astype("category").cat.remove_unused_categories()
 

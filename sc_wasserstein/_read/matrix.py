@@ -10,7 +10,7 @@ from anndata.abc import CSCDataset
 
 from .._expression import Expression
 from .._report import logger
-from .annotation import read_column, require
+from .annotation import read_column, require, require_one_modality
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -41,6 +41,7 @@ def read_expression(
     record. `signed` admits any negative values, which distances do not. `features` marks columns to read
     even if they are not genes.
     """
+    require_one_modality(adata)
     slot = ".X" if layer is None else f".layers[{layer!r}]"
     if layer is not None:
         require(layer, _layers(adata), "layer")

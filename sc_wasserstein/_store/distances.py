@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._matrices import in_memory, square_block
-from .._read.annotation import gene_names, locate, read_column
+from .._read.annotation import gene_names, locate, read_column, require_one_modality
 from .._read.matrix import read_expression
 from ..matching.batches import Batches
 from ..metric.mapping.reference import Examples, Reference
@@ -49,6 +49,7 @@ class Stored:
 
     @classmethod
     def of(cls, adata: AnnData, key: str) -> Stored:
+        require_one_modality(adata)
         if not is_result(adata.uns.get(key)):
             call = "adata" if key == "wsv" else f"adata, key_added={key!r}"
             was_joined = Keys.of(key).used in {*adata.obs.columns, *adata.var.columns}

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._blas import one_blas_thread
 from .._expression import Expression, checked_mask
-from .._limits import require_memory
+from .._limits import require_distances
 from .._seeds import seed_from
 from .._workers import Workers
 from .batches.integration import Integration, integrate
@@ -66,7 +66,7 @@ def singular_vectors(
     workers: Workers = Workers(),
     **settings: Any,
 ) -> Metric:
-    """Learn distances between the rows and between the columns of a non-negative matrix.
+    """Learn distances between the rows and between the columns of a matrix.
 
     This is `tl.singular_vectors`, with rows for cells and columns for genes. For images or documents,
     pass `transform=None`.
@@ -153,7 +153,7 @@ def _wants_all_pairs(expression: Expression, settings: Settings) -> bool:
             f"start must have shape {(n_columns, n_columns)}, for all genes; not {np.shape(settings.start)}."
         )
     if settings.dense:
-        require_memory(56 * n_rows**2, f"The distance matrix of {n_rows:,} cells", "Pass dense=False.")
+        require_distances(n_rows, "cells", settings.way_to_all_pairs, "Pass dense=False.")
     if settings.dense is not None:
         return settings.dense
     return bool(cells_in(expression, is_scaled=settings.transform is not None).sum() <= DENSE_LIMIT)

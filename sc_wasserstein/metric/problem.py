@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._kmeans import nearest_centre
-from .._limits import require_memory, sample
+from .._limits import require_distances, sample
 from .._matrices import spread, unit
 from .._units.record import with_values
 from .batches.integration import fit_across_batches
@@ -106,8 +106,8 @@ def pose(
     """
     if expression.is_signed and settings.transform != "auto":
         raise ValueError(
-            f"With transform={settings.transform!r} the values are masses, but {expression.negative.sum()} cells "
-            "have negative ones. Leave transform out, or clip them at zero."
+            f"With transform={settings.transform!r} the values are masses, but {expression.negative.sum()} "
+            "cells have negative ones. Leave transform out, or clip them at zero."
         )
     rows = np.flatnonzero(cells_in(expression, is_scaled=settings.transform is not None))
     _require_two(rows, "cells (rows)")
@@ -124,9 +124,10 @@ def pose(
     allowed = np.flatnonzero(is_allowed)
     _require_two(allowed, "genes (columns)")
     wanted = np.flatnonzero(is_detected & choice.keep) if choice.mask is None else allowed
-    require_memory(
-        (24 if settings.transform == "auto" else 56) * len(wanted) ** 2,
-        f"The distance matrix of {len(wanted):,} genes",
+    require_distances(
+        len(wanted),
+        "genes",
+        settings.way_to_all_pairs,
         "Leave mask_var out, or pass a smaller mask.",
     )
     if settings.transform == "auto":

@@ -72,6 +72,11 @@ class Settings:
             return 0.0
         return DEFAULT_EPSILON[self.scale] if self.epsilon is None else self.epsilon
 
+    @property
+    def way_to_all_pairs(self) -> str:
+        """What sets their memory: denoised histograms are solved once, and others in every sweep."""
+        return self.method if self.transform == "auto" else "iterated"
+
 
 def check_n_neighbors(n_neighbors: int) -> None:
     if not isinstance(n_neighbors, Integral) or n_neighbors < 2:

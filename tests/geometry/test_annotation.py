@@ -40,16 +40,6 @@ def test_other_units_give_the_same_distances_and_are_stored(counts, fitted):
     assert (counts.uns["wsv"]["units"]["kind"], counts.uns["wsv"]["units"]["base"]) == ("logarithms", 2)
 
 
-def test_cytometry_is_told_what_to_do(counts):
-    counts.X = np.arcsinh((counts.X.toarray() + np.random.default_rng(0).normal(0, 0.3, counts.shape)) / 5)
-    with pytest.raises(ValueError, match=r"cytometry.*np\.maximum\(adata\.X, 0\).*units='measurements'"):
-        sw.tl.singular_vectors(counts)
-    counts.X = np.maximum(counts.X, 0)
-    sw.tl.singular_vectors(counts, units="measurements")
-    types = counts.obs["type"].to_numpy()
-    assert (types[counts.obsp["wsv_distances"].indices] == types.repeat(14)).all()
-
-
 @pytest.mark.parametrize("dtype", [bool, int, float, "boolean", "category"])
 def test_marked_genes_get_distances_and_change_nothing(simulate, monkeypatch, dtype):
     for module in (problem, components):

@@ -1,5 +1,7 @@
 """Ordinary input in any form gives one result, and bad input a clear error with nothing written."""
 
+import tracemalloc
+
 import anndata as ad
 import dask.array as da
 import h5py
@@ -13,6 +15,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import io, sparse
 
 import sc_wasserstein as sw
+from sc_wasserstein._limits import BYTES_PER_PAIR
 
 
 def untidy(x):
@@ -242,6 +245,20 @@ def test_requests_too_large_for_memory_are_refused():
     wide = ad.AnnData(sparse.csr_matrix(np.arange(2.0, 600_002).reshape(2, -1)))
     assert_refused(wide, "300,000 genes needs about.*mask_var", MemoryError, mask_var=None)
     assert_refused(wide.T, "300,000 cells needs about.*dense=False", MemoryError, dense=True)
+
+
+@pytest.mark.parametrize("n_masked", [0, 1])
+def test_the_estimate_of_memory_is_within_a_half(simulate, n_masked):
+    def peak(n_genes):
+        adata = simulate([40, 30], n_genes=n_genes + n_masked, n_markers=300, depth=5000)
+        tracemalloc.start()
+        sw.tl.singular_vectors(adata, mask_var=np.arange(adata.n_vars) < n_genes, n_jobs=1)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    peak(100)  # to compile
+    assert BYTES_PER_PAIR["bound"] * 4000**2 == pytest.approx(peak(4000), rel=0.5)
 
 
 @pytest.mark.filterwarnings("ignore::sc_wasserstein.DataWarning", "ignore::sc_wasserstein.ConvergenceWarning")

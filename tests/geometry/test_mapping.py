@@ -77,7 +77,7 @@ def test_refusals_write_nothing(fitted, query):
         (query[:, :5], {"reference": fitted}, r"5 of the reference's 60 genes.*'gene5'.*'gene0'"),
         (query, {"reference": fitted, "labels": "tpye"}, "'type'"),
         (query, {"reference": query}, "no singular vectors"),
-        (query, {"reference": partial}, "Log-normalise them"),
+        (query, {"reference": partial}, "Transform them"),
         (fitted, {"reference": fitted}, "key_added"),
     ):
         before = repr(adata)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ... import transport
-from ..._limits import require_memory
+from ..._limits import require_distances
 from ..._report import progress
 from ..._workers import Workers, spans
 from .regularizers import Regularizer, add_regularizer, regularizer_paired
@@ -34,8 +34,7 @@ class Geometry:
 
     def pairwise(self, profiles: Profiles, workers: Workers = Workers()) -> np.ndarray:
         """D between all `profiles`."""
-        n = profiles.shape[0]
-        require_memory(28 * n**2, f"The distance matrix of {n:,} cells", "Ask for fewer cells.")
+        require_distances(profiles.shape[0], "cells", self.method, "Ask for fewer cells.")
         return self.between(self.model.histograms(profiles), self.points(profiles), workers)
 
     def between(self, histograms: np.ndarray, points: np.ndarray, workers: Workers) -> np.ndarray:

@@ -85,7 +85,8 @@ def fit_components(
     """Decompose the dispersed genes among `allowed`, then again with those that the result explains best.
 
     Dispersion finds the markers of rare cells. The second pass finds the broad markers that it misses.
-    With `batches`, both rank the genes by how they vary within a batch. `panel_share` is explained in `Scaling`.
+    With `batches`, both rank the genes by how they vary within a batch.
+    `panel_share` is explained in `Scaling`.
     """
     detections = count_detections(values)
     mean, variance = moments(values)
@@ -198,7 +199,7 @@ def _standardised(
 
 
 def _cell_weights(lengths: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """A cell lies far from the mean because it is rare or noisy. The root tames the noisy and keeps the rare."""
+    """A cell lies far out because it is rare or noisy. The root tames the noisy and keeps the rare."""
     if lengths.max() < 1e-5 * np.sqrt(len(lengths)) * abs(centre).max():
         raise ValueError("Every cell (row) has the same profile, so there are no distances to learn.")
     return np.maximum(lengths, 0.1 * lengths.mean()) ** -0.5

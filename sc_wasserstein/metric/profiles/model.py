@@ -36,7 +36,7 @@ class ProfileModel:
     projection: np.ndarray
     #: What each gene was divided by before the decomposition. The projection includes it.
     spread: np.ndarray
-    #: Enrichment = baseline + scores @ basisᵀ, with a row for each bin. `None` if histograms are not denoised.
+    #: Enrichment = baseline + scores @ basisᵀ, with a row for each bin. `None` for the values themselves.
     basis: np.ndarray | None
     baseline: float = 0.0
 
