@@ -1,6 +1,6 @@
 """Score the default singular vectors beside PCA, with an ablation.
 
-    python benchmarks/geometry.py [speed] [quality] [ablation] [depth] [stability] [agreement]
+    python benchmarks/geometry.py [speed] [quality] [panels] [clusters] [ablation] [depth] [stability] [agreement]
 
 No label reaches `singular_vectors`.
 """
@@ -14,6 +14,7 @@ from common import logged, mean_average_precision, ranking, read, run, timed, va
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
+from sklearn.metrics import adjusted_rand_score
 
 import sc_wasserstein as sw
 
@@ -47,7 +48,7 @@ def other_sets():
 
 
 def learn(adata, **options):
-    result = sc.AnnData(adata.X, obs=adata.obs[[]], var=adata.var[[]])
+    result = sc.AnnData(adata.X, obs=adata.obs[[]], var=adata.var.filter(["feature_types"]))
     sw.tl.singular_vectors(result, **options)
     return result
 
@@ -117,6 +118,64 @@ def quality():
                 rows[name, method] = row
         tables[role] = with_means(rows)
     return pd.concat(tables)
+
+
+def panel_sets():
+    """Cytometry after arcsinh, and the nine antibodies that five CITE-seq studies share, as counts."""
+    sets = {name: read(name) for name in ("hdstim_chi11", "spectre_wnv")}
+    proteins = read("adtnorm_13studies")
+    proteins.obs["cell_type"], proteins.var["feature_types"] = (
+        proteins.obs["cell_subtype"],
+        "Antibody Capture",
+    )
+    gated = proteins[proteins.obs["cell_type"] != "undefined"]
+    for study in ("hao_2020", "kotliarov_2020", "triana_2021", "witkowski_2020", "granja_2019_pbmc"):
+        sets[study] = where(gated, "batch", study)
+    rng = np.random.default_rng(0)
+    return {name: adata[rng.permutation(adata.n_obs)[:3000]].copy() for name, adata in sets.items()}
+
+
+def panels():
+    """The rivals get centred log-ratios of antibody counts, and cytometry as it is."""
+    rows = {}
+    for name, adata in panel_sets().items():
+        values = adata.to_df().to_numpy()
+        if "feature_types" in adata.var:
+            values = np.log1p(values) - np.log1p(values).mean(axis=1, keepdims=True)
+        components = PCA(min(15, adata.n_vars - 1), random_state=0).fit_transform(values)
+        methods = {
+            "default": learn(adata).obsp["wsv"],
+            "regulariser alone": learn(adata, tau=1e6).obsp["wsv"],
+            "cosine, 15 PCs": cdist(components, components, "cosine"),
+            "Euclidean": cdist(values, values),
+        }
+        for method, distances in methods.items():
+            rows[name, method] = cell_scores(distances, codes(adata))
+    return with_means(rows)
+
+
+def leiden_scores(adata, labels, neighbors_key=None):
+    """Means over three seeds. A type is found if it is the majority of a cluster."""
+    runs = []
+    for seed in range(3):
+        sc.tl.leiden(adata, neighbors_key=neighbors_key, flavor="igraph", n_iterations=2, random_state=seed)
+        majorities = pd.crosstab(adata.obs["leiden"].to_numpy(), labels).idxmax(axis=1)
+        agreement = adjusted_rand_score(labels, adata.obs["leiden"])
+        found = majorities.nunique() / len(set(labels))
+        runs.append({"clusters": len(majorities), "ARI": agreement, "types found": found})
+    return pd.DataFrame(runs).mean()
+
+
+def clusters():
+    """Leiden at its default resolution, on our graph and on that of 50 principal components."""
+    rows = {}
+    for name, adata in development_sets().items():
+        usual = adata[:, variable(adata)].copy()
+        sc.pp.pca(usual, 50)
+        sc.pp.neighbors(usual, transformer="sklearn")
+        rows[name, "default"] = leiden_scores(learn(adata), codes(adata), "wsv")
+        rows[name, "scanpy"] = leiden_scores(usual, codes(adata))
+    return with_means(rows)
 
 
 def ablation():
@@ -231,4 +290,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run(speed, quality, ablation, depth, stability, agreement)
+    run(speed, quality, panels, clusters, ablation, depth, stability, agreement)

@@ -81,7 +81,7 @@ class Expression:
             negative[span] = lowest < 0
             not_finite[span] = ~np.isfinite(totals[span])
             is_integer = is_integer and np.array_equal(block.data, np.rint(block.data))
-            n_with_ones += np.count_nonzero(lowest == 1)
+            n_with_ones += int((lowest == 1).sum())
         return cls(
             source,
             rows,
@@ -91,7 +91,7 @@ class Expression:
             negative,
             not_finite,
             is_integer,
-            n_with_ones > np.count_nonzero(n_detected) / 2,
+            bool(n_with_ones > np.count_nonzero(n_detected) / 2),
             stated,
             recorded_base,
         )

@@ -19,7 +19,8 @@ def cytometry(seed=0, n_cells=240):
     types = np.arange(n_cells) % 4
     x = LEVELS[types] + np.random.default_rng(seed).normal(0.15, 0.3, (n_cells, 24))
     x[:, -1] -= 0.4
-    return AnnData(x, obs=pd.DataFrame({"type": pd.Categorical(types.astype(str))}).rename(index=str))
+    obs = pd.DataFrame({"type": pd.Categorical(types.astype(str))}).rename(index=str)
+    return AnnData(x, obs=obs, var=pd.DataFrame(index=[f"CD{n}" for n in range(24)]))
 
 
 def antibodies(seed=0):
@@ -72,7 +73,7 @@ def test_a_panel_is_separated_and_mapped_as_it_is(form, tmp_path):
     sw.tl.map_cells(query, reference=stored, labels="type")
     assert (query.obs["wsv_type"].astype(str) == query.obs["type"].astype(str)).mean() > 0.95
     moves = sw.tl.explain_distance(adata, source="0", target="1", groupby="type")
-    assert moves["target"][0] == "1"
+    assert moves["target"][0] == "CD1"
 
 
 def test_where_zero_lies_changes_nothing():
