@@ -97,7 +97,8 @@ def fit_components(
         denoised = _decompose(values, allowed, mean, spread, max_rank, n_jobs)
         return _as_panel(denoised, values, mean, spread, panel_share) if panel_share else denoised
     dispersed = most_dispersed(values, detections, allowed, N_DISPERSED, batches)
-    first = _decompose(values, dispersed, mean, spread, max_rank, n_jobs, is_rough=True)
+    # The strongest components are enough to rank genes, unless batches take those up.
+    first = _decompose(values, dispersed, mean, spread, max_rank, n_jobs, is_rough=batches is None)
     if batches is not None:
         scores = first.scores(values, n_jobs)
         first = first.describing(scores - batches.means(scores)[batches.codes], instead_of=scores)
