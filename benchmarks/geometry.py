@@ -1,7 +1,8 @@
 """Score the default singular vectors beside PCA, with an ablation.
 
-    python benchmarks/geometry.py [speed] [quality] [panels] [clusters] [ablation] [depth] [stability] [agreement]
+    python benchmarks/geometry.py [part ...]
 
+The parts are speed, quality, panels, clusters, ablation, depth, stability and agreement.
 No label reaches `singular_vectors`.
 """
 

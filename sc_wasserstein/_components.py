@@ -2,64 +2,48 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
-from ._matrices import row_range
-from ._workers import Workers, spans
+from ._workers import spans
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
 #: The Lanczos method explores this many directions at a step, for this many steps.
 BLOCK, N_STEPS = 32, 12
-#: A product with the matrix is cut into this many tasks, whatever the number of threads.
-N_PARTS = 4
 
 
-def leading_components(
-    matrix: np.ndarray | sparse.csr_array,
-    rank: int,
-    *,
-    offset: tuple[np.ndarray, np.ndarray] | None = None,
-    n_jobs: int | None = 1,
-    is_rough: bool = False,
+def leading_components(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `rank` singular values of `matrix`, largest first, and their axes as columns."""
+    if is_small(matrix.shape):
+        return _exact_components(matrix.astype(np.float64, copy=False), rank)
+    single = matrix.astype(np.float32, copy=False)
+    sizes = abs(matrix).sum(axis=0, dtype=np.float64)
+    return lanczos_components(lambda block: single.T @ (single @ block), sizes, rank)
+
+
+def is_small(shape: tuple[int, ...]) -> bool:
+    """Whether the Lanczos method would explore all of such a matrix, so that it is decomposed exactly."""
+    return min(shape) <= BLOCK * (N_STEPS + 1)
+
+
+def lanczos_components(
+    gram_times: Callable[[np.ndarray], np.ndarray], sizes: np.ndarray, rank: int, *, is_rough: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `rank` singular values of `matrix`, largest first, and their axes as columns.
+    """`leading_components` of a large matrix A, given its product AᵀA @ block and its columns' `sizes`.
 
-    The outer product of the two vectors in `offset` is subtracted from the matrix, which centres a
-    sparse one without filling it in. Small matrices are decomposed exactly. In large ones the components
-    that stand out from the rest converge, and the start is fixed, so that no seed is needed.
-    If `is_rough`, only the strongest do, in about a third of the time.
+    The components that stand out from the rest converge. If `is_rough`, only the strongest do, in about
+    a third of the time. The start follows the sizes, so neither a seed nor the columns' order matters.
     """
-    per_row, per_column = offset or (np.zeros(matrix.shape[0]), np.zeros(matrix.shape[1]))
-    if min(matrix.shape) <= BLOCK * (N_STEPS + 1):
-        dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-        return _exact_components(dense - np.outer(per_row, per_column), rank)
-
-    parts = [
-        _Part(row_range(matrix, rows).astype(np.float32, copy=False), per_row[rows].astype(np.float32))
-        for rows in row_parts(matrix)
-    ]
-    per_column, threads = per_column.astype(np.float32), Workers(n_jobs)
-    # The start follows the columns' own order by size, so that shuffling them changes nothing.
-    order = np.argsort(sum(threads.map(_column_sizes, parts)), kind="stable")
-    start = np.empty((matrix.shape[1], BLOCK), np.float32)
-    start[order] = np.random.default_rng(0).standard_normal(start.shape, np.float32)
-
-    def gram_times(block: np.ndarray) -> np.ndarray:
-        return np.sum(list(threads.map(_gram_times, parts, per_column, block)), axis=0)
-
+    start = np.empty((len(sizes), BLOCK), np.float32)
+    start[np.argsort(sizes, kind="stable")] = np.random.default_rng(0).standard_normal(
+        start.shape, np.float32
+    )
     squares, axes = _lanczos(gram_times, start, rank, rank // BLOCK + 2 if is_rough else N_STEPS)
     return np.sqrt(squares), axes
-
-
-def row_parts(matrix: np.ndarray | sparse.csr_array) -> list[slice]:
-    """The rows of each task in a product with `matrix`."""
-    return spans(matrix.shape[0], -(-matrix.shape[0] // N_PARTS))
 
 
 def leading_eigenpairs(gram: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -75,24 +59,6 @@ def _exact_components(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, np.nda
     squares, vectors = leading_eigenpairs(matrix @ matrix.T if is_wide else matrix.T @ matrix, rank)
     singular = np.sqrt(squares)
     return singular, _signed(matrix.T @ vectors / singular) if is_wide else vectors
-
-
-@dataclass(frozen=True)
-class _Part:
-    """Some rows of the matrix, and their share of the offset."""
-
-    rows: np.ndarray | sparse.csr_array
-    per_row: np.ndarray
-
-
-def _column_sizes(part: _Part) -> np.ndarray:
-    return np.ones(part.rows.shape[0]) @ abs(part.rows)
-
-
-def _gram_times(part: _Part, per_column: np.ndarray, block: np.ndarray) -> np.ndarray:
-    """AᵀA @ block, where A is the part's rows less their offset."""
-    scores = part.rows @ block - np.outer(part.per_row, per_column @ block)
-    return part.rows.T @ scores - np.outer(per_column, part.per_row @ scores)
 
 
 def _lanczos(

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from operator import matmul
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
-from ..._components import leading_components, row_parts
 from ..._matrices import row_range, unit
-from ..._units.record import row_totals, with_values
+from ..._matrices import spread as spread_rows
 from ..._workers import Workers
-from .genes import cautious_spread, count_detections, largest, moments, most_dispersed, power_sums
+from .genes import cautious_spread, count_detections, largest, moments, most_dispersed
+from .products import times, transposed_times
+from .standardised import Standardised, parts_of
 
 if TYPE_CHECKING:
+    from scipy import sparse
+
     from ...matching.batches import Batches
 
 #: Genes that the first decomposition starts from, and genes that the second one adds.
@@ -57,11 +58,11 @@ class Components:
 
     def scores(self, values: sparse.csr_array, n_jobs: int | None = 1) -> np.ndarray:
         """Scaled values of all genes, along the components."""
-        projection = self.projection.astype(np.float32)
+        projection = spread_rows(self.projection, self.genes, values.shape[1])
         blocks = Workers(n_jobs).map(
-            lambda rows: row_range(values, rows)[:, self.genes] @ projection, row_parts(values)
+            lambda rows: times(row_range(values, rows), projection), parts_of(values)
         )
-        return np.vstack(list(blocks)) - self.mean @ projection
+        return np.vstack(list(blocks)) - self.mean @ self.projection
 
     def describing(self, scores: np.ndarray, *, instead_of: np.ndarray) -> Components:
         """With the loadings that genes would have if the same cells had other `scores`.
@@ -148,33 +149,24 @@ def _decompose(
     denoising: float = 1,
     is_rough: bool = False,
 ) -> Components:
-    """The components of these genes, each over its `spread`. Centring is implicit, to keep the matrix sparse.
+    """The components of these genes, each over its `spread`.
 
     With no `denoising`, no component is dropped, and none is brought to the size of the others.
     """
-    threads, parts = Workers(n_jobs), row_parts(values)
-    blocks, lengths = zip(*threads.map(_standardised, parts, values, genes, mean, spread), strict=True)
-    scaled, centre = sparse.vstack(blocks, format="csr"), (mean / spread)[genes]
-    cell_weights = _cell_weights(np.concatenate(lengths), centre)
-    mass = cell_weights**2
-    _, sums, squares = power_sums(scaled, mass)
-    gene_squares = squares - 2 * centre * sums + centre**2 * mass.sum()
-
-    weighted = with_values(
-        scaled, scaled.data * cell_weights.astype(np.float32).repeat(np.diff(scaled.indptr))
-    )
-    singular, axes = leading_components(
-        weighted, max_rank + 1, offset=(cell_weights, centre), n_jobs=n_jobs, is_rough=is_rough
-    )
-    edge = _noise_edge(singular, axes, gene_squares, len(mass))
+    threads = Workers(n_jobs)
+    matrix = Standardised.of(values, genes, mean[genes], spread[genes], threads)
+    singular, axes = matrix.components(max_rank + 1, is_rough=is_rough)
+    edge = _noise_edge(singular, axes, matrix.gene_squares, values.shape[0])
     singular, axes, signal = _above(denoising * edge, singular, axes, max_rank)
 
     # Each gene's weighted correlation with the cells' scores.
-    scores = np.vstack(list(threads.map(matmul, blocks, axes.astype(np.float32)))) - centre @ axes
-    scores *= cell_weights[:, None]
+    scores, cell_weights = matrix.times(axes), matrix.cell_weights
     beyond_depth = _share_beyond(np.log(np.diff(values.indptr)), scores)
     scores *= cell_weights[:, None] / singular / np.linalg.norm(cell_weights)
-    covariances = sum(threads.map(_products, parts, values, scores)) - np.outer(mean, scores.sum(axis=0))
+    products = threads.map(
+        lambda rows: transposed_times(row_range(values, rows), scores[rows]), parts_of(values)
+    )
+    covariances = sum(products) - np.outer(mean, scores.sum(axis=0))
     taper = signal**0.25
     return Components(
         genes,
@@ -187,27 +179,6 @@ def _decompose(
         taper=taper,
         signal_to_noise=singular / edge * beyond_depth,
     )
-
-
-def _standardised(
-    rows: slice, values: sparse.csr_array, genes: np.ndarray, mean: np.ndarray, spread: np.ndarray
-) -> tuple[sparse.csr_array, np.ndarray]:
-    """These cells in these genes, over the genes' spread; and each cell's distance from the mean."""
-    scaled, centre = row_range(values, rows)[:, genes], (mean / spread)[genes]
-    exact = scaled.data / spread[genes].take(scaled.indices)
-    squares = row_totals(with_values(scaled, exact * (exact - 2 * centre.take(scaled.indices))))
-    return with_values(scaled, exact.astype(np.float32)), np.sqrt(np.maximum(squares + centre @ centre, 0))
-
-
-def _cell_weights(lengths: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """A cell lies far out because it is rare or noisy. The root tames the noisy and keeps the rare."""
-    if lengths.max() < 1e-5 * np.sqrt(len(lengths)) * abs(centre).max():
-        raise ValueError("Every cell (row) has the same profile, so there are no distances to learn.")
-    return np.maximum(lengths, 0.1 * lengths.mean()) ** -0.5
-
-
-def _products(rows: slice, values: sparse.csr_array, scores: np.ndarray) -> np.ndarray:
-    return row_range(values, rows).T @ scores[rows].astype(np.float32)
 
 
 def _share_beyond(covariate: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
 
+from ..._compiled import compiled
 from ..._units.record import with_values
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def power_sums(values: sparse.csr_array, weights: np.ndarray | None = None) -> n
     return _power_sums(values.indptr, values.indices, values.data, weights, values.shape[1]).T
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _power_sums(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray, n_genes: int
 ) -> np.ndarray:
