@@ -81,9 +81,10 @@ def _orthonormal(block: np.ndarray, known: np.ndarray) -> np.ndarray:
     # Where little is added, rounding leaves much of the known directions, so repeat until none is left.
     for turn in range(6):
         overlaps = known @ block
-        block = linalg.qr(block - known.T @ overlaps, mode="economic", check_finite=False)[0]
-        if turn > 0 and np.linalg.norm(overlaps) < 0.1:
+        block = block - known.T @ overlaps
+        if turn > 0 and np.linalg.norm(overlaps) < 1e-3:  # too little to bend the columns
             break
+        block = linalg.qr(block, mode="economic", check_finite=False)[0]
     return np.ascontiguousarray(block)
 
 

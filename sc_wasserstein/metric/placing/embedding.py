@@ -127,8 +127,8 @@ def _inverse_root(task: tuple[np.ndarray, int]) -> np.ndarray:
     gram, rank = task
     if rank == 0:
         return np.empty((len(gram), 0), np.float32)
-    values, vectors = leading_eigenpairs(gram.astype(np.float64), rank)
-    return (vectors / np.sqrt(values)).astype(np.float32)
+    values, vectors = leading_eigenpairs(gram.astype(np.float32), rank)
+    return vectors / np.sqrt(values)
 
 
 def _place_block(
