@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from sc_wasserstein._components import leading_components
 from sc_wasserstein._kmeans import k_means
 from sc_wasserstein._workers import Workers
-from sc_wasserstein.metric.profiles.products import times, transposed_times
 from sc_wasserstein.metric.profiles.standardised import Standardised
+from sc_wasserstein.transport._thin_products import times, transposed_times
 
 
 @pytest.mark.parametrize("shape", [(30, 50), (50, 30), (600, 450), (450, 600)])

@@ -33,12 +33,12 @@ def test_a_scan_describes_the_chosen_rows_alone(x, form, data):
 @given(
     arrays(np.float64, SHAPES, elements=st.floats(0, 9)),
     FORMS,
-    st.sampled_from([np.nan, np.inf, 1e300, -1e4]),
+    st.sampled_from([np.nan, np.inf, 1e300, -1]),
     st.data(),
 )
 def test_one_bad_value_is_found_anywhere(x, form, bad, data):
     x.flat[data.draw(st.integers(0, x.size - 1))] = bad
-    with pytest.raises(ValueError, match="1 cells have " + ("negative" if bad < 0 else "NaN or infinite")):
+    with pytest.raises(ValueError, match="1 cells have " + ("negative" if bad == -1 else "NaN or infinite")):
         read_expression(AnnData(form(x)), None)
 
 

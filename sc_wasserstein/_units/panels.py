@@ -21,9 +21,13 @@ BACKGROUND = 1 / 3
 
 
 def is_background(cells: sparse.csr_array) -> bool:
-    """Whether the negative values are few and small beside the positive ones."""
+    """Whether the negative values are noise about zero: various, and few and small beside the positive ones.
+
+    Such noise leaves few values at exactly zero, where sequencing leaves most.
+    """
     below, above = -cells.data[cells.data < 0], cells.data[cells.data > 0]
-    return bool(len(below) < len(above) and below.sum() < BACKGROUND * above.sum())
+    is_noise = below.min(initial=np.inf) != below.max(initial=0) and cells.nnz > np.prod(cells.shape) / 2
+    return bool(is_noise and len(below) < len(above) and below.sum() < BACKGROUND * above.sum())
 
 
 def protein_units(units: Units) -> Units:

@@ -120,6 +120,14 @@ def test_scaled_genes_are_refused_however_few(simulate, n_genes, cells):
         sw.tl.singular_vectors(adata[cells].copy())
 
 
+@pytest.mark.parametrize(("depth", "strays"), [(300, [-1, -1]), (20, [-0.1, -0.2])])
+def test_stray_negatives_among_counts_are_no_background(simulate, depth, strays):
+    x = simulate([40, 30], depth=depth).X.toarray()
+    x[0, :2] = strays
+    with pytest.raises(ValueError, match="1 cells have negative values"):
+        sw.tl.singular_vectors(AnnData(x))
+
+
 def test_centred_proteins_need_the_users_word():
     adata = changed(lambda x: x - x.mean(axis=1, keepdims=True))()
     with pytest.raises(ValueError, match="units='measurements'"):

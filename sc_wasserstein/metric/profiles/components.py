@@ -10,8 +10,8 @@ import numpy as np
 from ..._matrices import row_range, unit
 from ..._matrices import spread as spread_rows
 from ..._workers import Workers
+from ...transport._thin_products import times, transposed_times
 from .genes import cautious_spread, count_detections, largest, moments, most_dispersed
-from .products import times, transposed_times
 from .standardised import Standardised, parts_of
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from ..._components import is_small, lanczos_components, leading_components
 from ..._matrices import row_range
 from ..._units.record import row_totals, with_values
 from ..._workers import Workers, spans
+from ...transport._thin_products import times, transposed_times
 from .genes import power_sums
-from .products import times, transposed_times
 
 if TYPE_CHECKING:
     from scipy import sparse

@@ -1,6 +1,6 @@
-"""Products of sparse expression with a few dense columns, about three times as quick as SciPy's.
+"""Products of a sparse matrix with a few dense columns, about three times as quick as SciPy's.
 
-The columns are taken `BLOCK` at a time, so that a cell's row of the product stays in registers.
+The columns are taken `WIDTH` at a time, so that a cell's row of the product stays in registers.
 """
 
 from __future__ import annotations
@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._compiled import compiled, require_compiler
-from ..._components import BLOCK
-from ..._workers import spans
-from ...transport._lanes import loader, store
-from ...transport._products import aligned_zeros
+from .._compiled import compiled, require_compiler
+from .._workers import spans
+from ._lanes import loader, store
+from ._products import aligned_zeros
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from scipy import sparse
 
-load = loader(BLOCK)
+#: As many as a step of the Lanczos method has.
+WIDTH = 32
+load = loader(WIDTH)
 
 
 def times(values: sparse.csr_array, dense: np.ndarray) -> np.ndarray:
@@ -38,8 +39,8 @@ def _by_blocks(
 ) -> np.ndarray:
     require_compiler()
     product = np.empty((n_rows, dense.shape[1]), np.float32)
-    for columns in spans(dense.shape[1], BLOCK):
-        factor, sums = (aligned_zeros((length, BLOCK), np.float32) for length in (len(dense), n_rows))
+    for columns in spans(dense.shape[1], WIDTH):
+        factor, sums = (aligned_zeros((length, WIDTH), np.float32) for length in (len(dense), n_rows))
         width = columns.stop - columns.start
         factor[:, :width] = dense[:, columns]
         kernel(values.indptr, values.indices, values.data.astype(np.float32, copy=False), factor, sums)
