@@ -16,13 +16,15 @@ if TYPE_CHECKING:
 BLOCK, N_STEPS = 32, 12
 
 
-def leading_components(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+def leading_components(
+    matrix: np.ndarray, rank: int, n_steps: int = N_STEPS
+) -> tuple[np.ndarray, np.ndarray]:
     """Up to `rank` singular values of `matrix`, largest first, and their axes as columns."""
     if is_small(matrix.shape):
         return _exact_components(matrix.astype(np.float64, copy=False), rank)
     single = matrix.astype(np.float32, copy=False)
     sizes = abs(matrix).sum(axis=0, dtype=np.float64)
-    return lanczos_components(lambda block: single.T @ (single @ block), sizes, rank)
+    return lanczos_components(lambda block: single.T @ (single @ block), sizes, rank, n_steps)
 
 
 def is_small(shape: tuple[int, ...]) -> bool:
@@ -31,18 +33,18 @@ def is_small(shape: tuple[int, ...]) -> bool:
 
 
 def lanczos_components(
-    gram_times: Callable[[np.ndarray], np.ndarray], sizes: np.ndarray, rank: int, *, is_rough: bool = False
+    gram_times: Callable[[np.ndarray], np.ndarray], sizes: np.ndarray, rank: int, n_steps: int = N_STEPS
 ) -> tuple[np.ndarray, np.ndarray]:
     """`leading_components` of a large matrix A, given its product AᵀA @ block and its columns' `sizes`.
 
-    The components that stand out from the rest converge. If `is_rough`, only the strongest do, in about
-    a third of the time. The start follows the sizes, so neither a seed nor the columns' order matters.
+    The components that stand out from the rest converge. With fewer steps, only the strongest do.
+    The start follows the sizes, so neither a seed nor the columns' order matters.
     """
     start = np.empty((len(sizes), BLOCK), np.float32)
     start[np.argsort(sizes, kind="stable")] = np.random.default_rng(0).standard_normal(
         start.shape, np.float32
     )
-    squares, axes = _lanczos(gram_times, start, rank, rank // BLOCK + 2 if is_rough else N_STEPS)
+    squares, axes = _lanczos(gram_times, start, rank, n_steps)
     return np.sqrt(squares), axes
 
 

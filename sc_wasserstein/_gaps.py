@@ -20,7 +20,8 @@ def measured_genes(detections: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """
     sizes, is_seen = sizes[:, None], detections > 0
     cells_elsewhere = (sizes * is_seen).sum(axis=0) - sizes * is_seen
-    usual = (detections.sum(axis=0) - detections) / np.maximum(cells_elsewhere, 1)
+    elsewhere = detections.sum(axis=0) - detections
+    usual = (elsewhere >= EXPECTED_DETECTIONS) * elsewhere / np.maximum(cells_elsewhere, 1)
     # One sample that finds a gene rarely shows that it can be rare.
     at_most = np.where(is_seen, (detections + 2 * np.sqrt(detections) + 2) / np.maximum(sizes, 1), 1)
     rates = np.minimum(usual, at_most.min(axis=0))

@@ -35,7 +35,7 @@ def read_batches(adata: AnnData, keys: tuple[str, ...]) -> pd.Categorical | None
     """Each cell's combination of labels in these columns, or `None` if all cells have the same."""
     columns = [read_labels(adata, key) for key in keys]
     for key, labels in zip(keys, columns, strict=True):
-        _require_discrete(read_column(adata.obs, key))
+        require_discrete(read_column(adata.obs, key))
         if n_missing := labels.isna().sum():
             raise ValueError(
                 f"{n_missing:,} cells have no batch in .obs[{key!r}]. Give them a label, or remove them."
@@ -53,12 +53,12 @@ def read_batches(adata: AnnData, keys: tuple[str, ...]) -> pd.Categorical | None
     return pd.Categorical.from_codes(codes.ravel(), make_index_unique(names))
 
 
-def _require_discrete(column: pd.Series) -> None:
+def require_discrete(column: pd.Series) -> None:
     if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= FEW_NUMBERS:
         return
     sizes = column.value_counts()
     if (sizes.index % 1 != 0).any() or (sizes == 1).mean() > 0.05:
         raise ValueError(
-            f".obs[{column.name!r}] looks like a measurement, and would make {len(sizes):,} batches. Pass a "
-            "column that names donors or runs; or if this one does, convert it with .astype('category')."
+            f".obs[{column.name!r}] looks like a measurement, and would make {len(sizes):,} groups. Pass a "
+            "column that names donors, runs or types; or if it does, convert it with .astype('category')."
         )

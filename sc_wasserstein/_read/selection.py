@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._limits import sample
+from .._report import warn
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -90,12 +91,15 @@ def workable(experiments: Sequence[Selection]) -> list[Selection]:
     kept = [selection for selection in experiments if len(selection.complete) >= 2]
     if not kept or (len(kept) < len(experiments) and not kept[0].design.is_screen):
         first = next(selection for selection in experiments if len(selection.complete) < 2)
-        others = first.describe([group for group in first.rows if group != first.target])
+        others = first.describe([group for group in first.incomplete if group != first.target])
         raise ValueError(
             f"No reference is left: {_listed(others) or 'there is no other group'}. "
             f"A reference needs at least two usable cells in each of {first.design.order}.{first.advice()}"
             + (" Leave the later state out of order=." if kept else "")
         )
+    lost = [repr(one.design.order[1]) for one in experiments if len(one.complete) < 2]
+    if lost and kept[0].design.batch_key is not None:
+        warn(f"No reference is left for {_listed(lost)}, so there is no result.{kept[0].advice()}")
     return kept
 
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from .._report import warn
 from .._units.record import PANEL_GENES
+from ..trends.inputs.experiment import Experiment
+from ..trends.inputs.gaps import with_gaps_marked
 from ..trends.populations import flatten
 from .annotation import require
 from .cells import Cells
@@ -42,6 +44,12 @@ class Study:
     def samples(self) -> list[list[Sample]]:
         """The cells behind `rows`."""
         return [[self.cells.sample(rows, self.units) for rows in course] for course in self.rows]
+
+    def experiment(self, seed: int) -> Experiment:
+        """The samples, with the genes marked that some never measured; unless values are taken as given."""
+        return Experiment(
+            self.samples if self.cells.stated == "measurements" else with_gaps_marked(self.samples), seed
+        )
 
     def without(self, groups: Sequence[Any]) -> Study:
         """The same study with these groups left out."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from .._matrices import spread
+from .._matrices import in_memory, spread
 from .._read.annotation import read_table
 from .._read.gene_names import positions_of
 from .keys import UMAP
@@ -37,8 +37,8 @@ class MappingRecord(TypedDict):
     missing_genes: np.ndarray
     #: The columns of the reference's `.obs` that were transferred.
     labels: np.ndarray
-    #: Whether `.obsm["X_umap"]` is the mapping's.
-    wrote_umap: bool
+    #: The first coordinates of any UMAP that it wrote, by which that is told from one that the user made.
+    umap_places: np.ndarray
 
 
 def read_mapping(adata: AnnData, keys: Keys) -> MappingRecord | None:
@@ -50,7 +50,9 @@ def read_mapping(adata: AnnData, keys: Keys) -> MappingRecord | None:
     def from_format_1(old: Any) -> Any:
         return {**old, "labels": np.array(_labels_in(adata, keys), dtype=object)}
 
-    return up_to_date(record, keys.mapping, {1: from_format_1, 2: lambda old: {**old, "wrote_umap": False}})
+    return up_to_date(
+        record, keys.mapping, {1: from_format_1, 2: lambda old: {**old, "umap_places": np.zeros(0)}}
+    )
 
 
 def require_room(adata: AnnData, keys: Keys, labels: Iterable[str]) -> None:
@@ -93,7 +95,10 @@ class Mapping:
 
 def has_own_umap(adata: AnnData, keys: Keys) -> bool:
     record = read_mapping(adata, keys)
-    return UMAP in adata.obsm and not (record and record["wrote_umap"])
+    if UMAP not in adata.obsm or record is None:
+        return UMAP in adata.obsm
+    places = np.asarray(in_memory(adata.obsm[UMAP]))[:, 0]
+    return not np.isin(places[~np.isnan(places)], record["umap_places"]).all()
 
 
 def write_mapping(adata: AnnData, keys: Keys, stored: Stored, found: Mapping, layer: str | None) -> None:
@@ -131,7 +136,7 @@ def write_mapping(adata: AnnData, keys: Keys, stored: Stored, found: Mapping, la
         format_version=FORMAT_VERSION,
         missing_genes=names[needed][found.located[needed] < 0],
         labels=np.array(list(found.labels), dtype=object),
-        wrote_umap=found.umap is not None,
+        umap_places=np.zeros(0) if found.umap is None else np.unique(found.umap[:, 0]),
     )
     as_named = np.where(found.located < 0, names, adata.var_names.to_numpy(dtype=object)[found.located])
     result = {

@@ -34,6 +34,7 @@ class PredictionParams(TypedDict):
     #: The baseline, and then every predicted state.
     order: np.ndarray
     control: str | None
+    batch_key: NotRequired[str]
     layer: str | None
     use_rep: str | None
     #: The units, if the user stated them or passed `transform=None`.

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from .._matrices import in_memory
-from .._read.annotation import gene_names, read_column, read_labels
+from .._read.annotation import gene_names, read_column, read_labels, require
 from .._read.design import as_written, labels_of
 from ..trends.prediction.proportions import mean_change
 from ..trends.references.intervals import LEVELS, Uncertainty
@@ -38,6 +38,8 @@ def response_table(
         columns = {"gene": genes, "change": change, "low": change - margin, "high": change + margin}
         tables.append(pd.DataFrame(labels | columns))
     if not tables:
+        if groupby is not None and predicted.n_obs:
+            raise ValueError(f"No predicted cell has a label in .obs[{groupby!r}]. Pass another column.")
         raise ValueError("No predicted cells are left. Pass the whole prediction.")
     return pd.concat(tables, ignore_index=True)
 
@@ -67,6 +69,7 @@ class StoredResponses:
         params = self.record["params"]
         keys = {"group": params["group_key"], "state": params["condition_key"]}
         if groupby is not None:
+            require(groupby, self.predicted.obs.columns, ".obs column")
             if groupby in COLUMNS and keys.get(groupby) != groupby:
                 raise ValueError(f"The table has a column {groupby!r} of its own. Rename .obs[{groupby!r}].")
             self._require_rows()
@@ -92,7 +95,7 @@ class StoredResponses:
             return whole
         is_own = (self.record["subpopulations"]["population"] == population).to_numpy()
         table = self.record["subpopulations"][is_own]
-        if len(rows) == table["size"].sum():
+        if len(rows) == table["size"].sum() and self.predicted.obs_names[rows].is_unique:
             return whole
 
         self._require_rows()

@@ -154,27 +154,41 @@ class StoredPrediction:
         baseline = self.required(adata, self.order[0])
         if "subpopulations" not in self.record:
             return baseline
-        table = self.record["populations"]
-        population = int(np.argmax((table["group"] == self.group) & (table["state"] == state)))
-        rows, later = self._all_predicted_rows(state), self.cells(state)
-        responses = StoredResponses.read(self.predicted)
-        change = responses.change(population, rows)[0]
-        is_selection = responses.is_selection(population, rows, len(self._rows(adata, self.order[0])))
+        self._require_as_whole(adata, state)
+        later, (population, rows) = self.cells(state), self._part(state)
+        change = StoredResponses.read(self.predicted).change(population, rows)[0]
         gap = np.nan_to_num(later.mean() - change - baseline.mean())
         noise = np.maximum(baseline.variance(), later.variance()).sum() * (1 / len(baseline) + 1 / len(later))
-        if is_selection or gap @ gap > (UNLIKE + 20 / len(gap)) * noise + 1e-6:
-            raise ValueError(
-                f"The {len(baseline):,} observed cells of {self.group!r} in {self.order[0]!r} are not like "
-                f"the {len(later):,} that these rows were predicted from, as when only one object is "
-                "cut to a cell type. Subset observed= and the prediction alike."
-            )
+        if gap @ gap > (UNLIKE + 20 / len(gap)) * noise + 1e-6:
+            raise self._unlike()
         return baseline
+
+    def _require_as_whole(self, adata: AnnData, state: str) -> None:
+        """Refuse the whole observed target beside chosen kinds of predicted cell."""
+        if "subpopulations" in self.record:
+            n_baseline = len(self._rows(adata, self.order[0]))
+            if StoredResponses.read(self.predicted).is_selection(*self._part(state), n_baseline):
+                raise self._unlike()
+
+    def _part(self, state: str) -> tuple[int, np.ndarray]:
+        """The position of a population in the record, and its rows."""
+        table = self.record["populations"]
+        is_own = (table["group"] == self.group) & (table["state"] == state)
+        return int(np.argmax(is_own)), self._all_predicted_rows(state)
+
+    def _unlike(self) -> ValueError:
+        return ValueError(
+            f"The observed cells of {self.group!r} in {self.order[0]!r} are not like those that these rows "
+            "were predicted from, as when only one object is cut to a cell type. Subset observed= and the "
+            "prediction alike."
+        )
 
     def observed_coordinates(self, adata: AnnData, state: str) -> np.ndarray | None:
         """The target's real cells in the prediction's coordinates, if `adata` holds any."""
         if self.use_rep is None and len(self._rows(adata, self.order[0])):
             self.baseline(adata, state)
         if self.use_rep is not None:
+            self._require_as_whole(adata, state)
             rows = _some(self._rows(adata, state))
             return read_coordinates(adata, self.use_rep, rows) if len(rows) else None
         found = self._read_observed(adata, state)

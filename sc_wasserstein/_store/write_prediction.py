@@ -213,6 +213,8 @@ def _record(blocks: Sequence[_Block], genes: pd.Index, method: str, recipe: Reci
         weights=_weights(blocks),
         axes=_axes(blocks, genes),
     )
+    if design.batch_key is not None:
+        record["params"]["batch_key"] = design.batch_key
     if study.units.kind == "counts":
         record["depth"] = study.units.depth
     return record

@@ -56,6 +56,7 @@ def validation(
         Which of its scores to show.
     groupby
         The column that was given to `sw.tl.cross_validate`, to show its labels, averaged over the groups.
+        Without it, each group's labels are averaged.
     group
         Show only this group.
     state

@@ -12,7 +12,6 @@ from .._read.annotation import read_labels, require
 from .._read.design import Design, labels_of
 from .._read.study import read_studies
 from .._workers import Workers
-from ..trends.inputs.experiment import Experiment
 from ..trends.populations import each
 from ..trends.recipe import MAX_CELLS, N_STEPS, recipe_for
 from ..trends.validation import Trial, hold_out
@@ -64,6 +63,7 @@ def cross_validate(
         One or several of those to hold out, each learning from all the others. By default, all.
     groupby
         A column of `.obs`, such as cell types, whose labels are scored apart. No prediction is told them.
+        A label needs two cells of the group at baseline, and two later.
     layer, use_rep, units, transform, method, n_steps, max_cells, n_jobs, client, random_state
         As for `sw.tl.parallel_trends`.
 
@@ -106,11 +106,10 @@ def cross_validate(
     for group in held_out:
         require(group, usable, "usable group")
     trials = [
-        Trial(Experiment.of(study.samples, recipe.seed), study.groups, each(codes.take, study.rows))
-        for study in studies
+        Trial(study.experiment(recipe.seed), study.groups, each(codes.take, study.rows)) for study in studies
     ]
     folds = workers.map(hold_out, held_out, trials, recipe, label="Holding out")
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "group": group,
             "state": studies[trial].design.order[state],
@@ -121,6 +120,12 @@ def cross_validate(
         for group, fold in zip(held_out, list(folds), strict=True)
         for trial, state, label, name, scores in fold
     )
+    if table.empty:
+        raise ValueError(
+            f"No label in .obs[{groupby!r}] has two cells of one group both at baseline and later. "
+            "Pass a column, such as cell types, that labels the cells of every state."
+        )
+    return table
 
 
 def _labels(adata: AnnData, groupby: str | None) -> tuple[np.ndarray, list[dict[str, Any]]]:

@@ -10,8 +10,8 @@ import numpy as np
 
 from .._blas import one_blas_thread
 from .._matrices import in_memory
-from .._read.annotation import read_labels
-from .._read.batches import as_names, numbered, read_batches
+from .._read.annotation import read_column, read_labels
+from .._read.batches import as_names, numbered, read_batches, require_discrete
 from .._read.gene_names import positions_of
 from .._store.distances import Stored
 from .._store.keys import UMAP, Keys
@@ -113,7 +113,7 @@ def map_cells(
     if not isinstance(n_neighbors, Integral) or n_neighbors < 1:
         raise ValueError(f"n_neighbors must be an integer of at least 1, not {n_neighbors}.")
     cells = np.flatnonzero(stored.used_cells)
-    wanted = {name: read_labels(reference, name).iloc[cells] for name in as_names(labels)}
+    wanted = {name: _labels(reference, name, cells) for name in as_names(labels)}
     require_room(adata, keys, wanted)
     named = read_batches(adata, as_names(batch_key))
     if named is not None:
@@ -124,7 +124,9 @@ def map_cells(
         known = stored.reference(cells)
         query, located = read_query(adata, stored, known, layer, units, gene_symbols, workers)
         mapped = map_query(query, batches[query.rows], known, stored.record["params"]["n_neighbors"], workers)
-        transfers = {name: (column.dtype, mapped.transfer(_codes(column))) for name, column in wanted.items()}
+        transfers = {
+            name: (column.dtype, mapped.transfer(_codes(column), workers)) for name, column in wanted.items()
+        }
         umap = None
         if UMAP in reference.obsm and not has_own_umap(adata, keys):
             picture = np.asarray(in_memory(reference.obsm[UMAP]))[cells]
@@ -134,6 +136,14 @@ def map_cells(
     found = Mapping(query.rows, mapped, query.profiles, named, transfers, located, scores, umap)
     write_mapping(target, keys, stored, found, layer)
     return target if copy else None
+
+
+def _labels(reference: AnnData, key: str, cells: np.ndarray) -> pd.Series:
+    labels = read_labels(reference, key).iloc[cells]
+    require_discrete(read_column(reference.obs, key))
+    if (_codes(labels) < 0).all():
+        raise ValueError(f"No cell of the reference has a label in .obs[{key!r}]. Pass another column.")
+    return labels
 
 
 def _codes(labels: pd.Series) -> np.ndarray:

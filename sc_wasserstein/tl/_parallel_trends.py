@@ -11,7 +11,6 @@ from .._read.design import Design
 from .._read.study import read_studies
 from .._store.write_prediction import write_predictions
 from .._workers import Workers
-from ..trends.inputs.experiment import Experiment
 from ..trends.inputs.gaps import warn_of_unknown
 from ..trends.populations import each, flatten
 from ..trends.prediction.predict import Prediction, predict_each
@@ -75,8 +74,8 @@ def parallel_trends(
         The column of `.obs` that names plates or runs. A reference's later cells are then compared only
         with baseline cells of their own batch.
     reference
-        One group or several to learn the change from. By default, every other usable group. Each serves
-        the states that it has.
+        One group or several to learn the change from. By default, every other usable group. By default
+        and with `"fixed_mix"`, each serves the states that it has.
     layer
         The layer to use in place of `.X`.
     use_rep
@@ -141,7 +140,7 @@ def parallel_trends(
     }
     studies = read_studies(adata, designs, reference, recipe=recipe, **options)
 
-    experiments = each(lambda study: Experiment.of(study.samples, recipe.seed), studies)
+    experiments = each(lambda study: study.experiment(recipe.seed), studies)
     tasks = [(own[0].baseline(0), [experiment.references() for experiment in own]) for own in experiments]
     if len(tasks) == 1:
         predictions = [predict_each(*tasks[0], recipe, workers)]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from .._blas import one_blas_thread
 from .._read.annotation import gene_names, read_labels, require
 from .._read.design import Design, as_written
 from .._read.study import Study, read_studies
@@ -14,12 +15,13 @@ from .._report import warn
 from .._store.effects import EffectParams, Independent, write_effect
 from .._store.write_prediction import write_predictions
 from .._workers import Workers
-from ..trends import predict
+from ..trends.axes import axes_for
 from ..trends.inference.effects import Effect, estimate_effect
 from ..trends.inference.gene_effects import q_values
 from ..trends.inputs.experiment import Experiment
 from ..trends.inputs.gaps import warn_of_unknown
-from ..trends.populations import each
+from ..trends.populations import each, flatten
+from ..trends.prediction.predict import Prediction, predict_each
 from ..trends.recipe import MAX_CELLS, N_STEPS, Recipe, recipe_for
 
 if TYPE_CHECKING:
@@ -126,7 +128,7 @@ def treatment_effect(
     if replicates is not None:
         studies = [_with_replicates(study, replicates, replicate_key) for study in studies]
 
-    experiments = [Experiment.of(study.samples, recipe.seed) for study in studies]
+    experiments = [study.experiment(recipe.seed) for study in studies]
     tasks = [
         (
             _ends(experiment.samples, state),
@@ -142,15 +144,29 @@ def treatment_effect(
     _check_pre_trend(genes, populations, level)
     warn_of_unknown(np.isnan(sum(effect.genes["effect"] for effect in effects)))
 
-    results = [
-        (study, one.samples[0][0], predict(one.baseline(0), one.references(), recipe, workers=workers))
-        for study, one in zip(studies[len(earlier) :], experiments[len(earlier) :], strict=True)
-    ]
+    results = _counterfactuals(studies[len(earlier) :], experiments[len(earlier) :], recipe, workers)
     result = write_predictions(adata, results, method, recipe, Workers(n_jobs))
     params = EffectParams(level=level, replicate_key=replicate_key, gene_symbols=gene_symbols)
     fewest = min(len(study.groups) - 1 for study in studies)
     write_effect(result, genes, populations, _independent(fewest, replicate_key), params)
     return result
+
+
+def _counterfactuals(
+    studies: Sequence[Study], experiments: Sequence[Experiment], recipe: Recipe, workers: Workers
+) -> list[tuple[Study, Sample, Prediction]]:
+    """Each experiment may have baseline cells of its own batches, but all share one set of axes."""
+    populations = flatten([[one.baseline(0), *flatten(one.references())] for one in experiments])
+    with one_blas_thread():
+        axes = axes_for(populations, recipe.seed)
+    return [
+        (
+            study,
+            one.samples[0][0],
+            predict_each(one.baseline(0), [one.references()], recipe, workers, axes)[0],
+        )
+        for study, one in zip(studies, experiments, strict=True)
+    ]
 
 
 def _ends(courses: Sequence[Sequence[Any]], state: int) -> list[Any]:

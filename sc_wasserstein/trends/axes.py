@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 N_COMPONENTS = 30
 PCA_CELLS = 2000
 PCA_GENES = 1000
+#: Matching needs the strong components, and any span of the weak ones.
+PCA_STEPS = 5
 #: Cells are projected in dense blocks of this many, which fit in the processor's cache.
 BLOCK_CELLS = 256
 
@@ -43,7 +45,7 @@ class PrincipalAxes:
         genes = np.sort(shared[np.argsort(-pooled.variance()[shared], kind="stable")[:PCA_GENES]])
         centred = dense_block(pooled.values, np.arange(len(pooled)), genes)
         centred -= centre[genes]
-        _, axes = leading_components(centred, N_COMPONENTS)
+        _, axes = leading_components(centred, N_COMPONENTS, PCA_STEPS)
         # Axes that the cells do not fill stay zero, so that every target of a study has as many.
         loadings = np.zeros((len(centre), min(N_COMPONENTS, len(centre))), dtype=np.float32)
         loadings[genes, : axes.shape[1]] = axes
@@ -64,15 +66,19 @@ class PrincipalAxes:
         return np.vstack(blocks) - self.centre[genes] @ loadings
 
 
+def axes_for(populations: Sequence[Population], seed: int) -> PrincipalAxes | None:
+    """The populations' joint principal components, unless all have coordinates of their own."""
+    if all(cells.coordinates is not None for cells in populations):
+        return None
+    return PrincipalAxes.fit(list(dict.fromkeys(populations)), seed)
+
+
 def coordinates_of(
-    populations: Sequence[Population], seed: int
-) -> tuple[dict[Population, np.ndarray], PrincipalAxes | None]:
-    """Each population's own coordinates if all have some, or else their joint principal components."""
-    distinct = list(dict.fromkeys(populations))
-    if all(cells.coordinates is not None for cells in distinct):
-        return {cells: cells.coordinates for cells in distinct}, None
-    axes = PrincipalAxes.fit(distinct, seed)
-    return {cells: axes.project(cells.values) for cells in distinct}, axes
+    populations: Sequence[Population], axes: PrincipalAxes | None
+) -> dict[Population, np.ndarray]:
+    """Each population on these axes, or without any its own coordinates."""
+    distinct = dict.fromkeys(populations)
+    return {cells: cells.coordinates if axes is None else axes.project(cells.values) for cells in distinct}
 
 
 def gene_slopes(populations: Sequence[Population], seed: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import get_args
 
 from .._seeds import seed_from
 from .geometry.geodesics import N_STEPS
-from .geometry.step import Geometry
+from .geometry.step import Motion
 
 MAX_CELLS = 1000
 MAX_REFERENCES = 30
@@ -51,7 +51,7 @@ class Recipe:
         Seed for samples and ties.
     """
 
-    geometry: Geometry = "plans"
+    geometry: Motion = "plans"
     projection: bool = True
     weighted: bool = True
     quantiles: bool = True
@@ -66,7 +66,7 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.geometry not in get_args(Geometry):
+        if self.geometry not in get_args(Motion):
             raise ValueError(f"geometry must be 'plans', 'gaussian' or 'shift', not {self.geometry!r}.")
         for name, least in (("n_steps", 1), ("max_cells", 10), ("max_references", 1), ("seed", 0)):
             value = getattr(self, name)

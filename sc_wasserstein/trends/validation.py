@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from .._compiled import compiled
 from .._limits import sample
 from .._matrices import squared_distances
 from .._workers import Workers
@@ -166,7 +166,7 @@ def _shifted(cells: Population, changes: np.ndarray, clusters: np.ndarray, signe
     return Population(sparse.csr_array(matrix, cells.values.shape))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _add_rows(
     own: tuple[np.ndarray, ...],
     changes: np.ndarray,

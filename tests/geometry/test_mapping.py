@@ -249,3 +249,27 @@ def test_only_a_umap_that_a_mapping_wrote_is_replaced(atlas, query):
         sw.tl.map_cells(adata, reference=atlas)
     assert not own.obsm["X_umap"].any()
     assert query.obsm["X_umap"].min() >= 100
+
+
+@pytest.mark.parametrize("has_umap", [True, False])
+def test_a_umap_that_was_made_after_a_mapping_is_kept(atlas, query, has_umap):
+    sw.tl.map_cells(query, reference=atlas)
+    own = query.obsm["X_umap"] = np.random.default_rng(0).normal(size=(30, 2))
+    if not has_umap:
+        del atlas.obsm["X_umap"]
+    sw.tl.map_cells(query, reference=atlas)
+    np.testing.assert_array_equal(query.obsm["X_umap"], own)
+
+
+def test_a_type_that_the_reference_leaves_blank_is_unknown(fitted, query):
+    blank = fitted.obs["type"].iloc[0]
+    fitted.obs["type"] = fitted.obs["type"].where(fitted.obs["type"] != blank)
+    sw.tl.map_cells(query, reference=fitted, labels="type")
+    assert list(query.obs["wsv_type"] == "unknown") == list(query.obs["type"] == blank)
+
+
+@pytest.mark.parametrize(("labels", "fault"), [(np.linspace(0, 1, 90), "measurement"), (np.nan, "No cell")])
+def test_a_column_without_labels_is_refused(fitted, query, labels, fault):
+    fitted.obs["type"] = labels
+    with pytest.raises(ValueError, match=fault):
+        sw.tl.map_cells(query, reference=fitted, labels="type")

@@ -156,3 +156,15 @@ def test_intervals_widen_for_a_type_that_no_reference_has(n_donors):
 
 def test_two_cells_show_no_response(predicted):
     assert not sw.get.response(predicted[:2]).eval("low > 0 or high < 0").any()
+
+
+@pytest.mark.filterwarnings("ignore:Observation names are not unique")
+def test_a_resample_as_large_as_the_whole_is_not_the_whole(predicted):
+    rows = np.flatnonzero(predicted.obs["kind"] == "B")
+    resampled = sw.get.response(predicted[np.resize(rows, predicted.n_obs)])["change"]
+    assert_allclose(resampled, sw.get.response(predicted[rows])["change"], atol=0.15)
+
+
+def test_labels_that_one_state_lacks_cannot_be_validated(adata):
+    with pytest.raises(ValueError, match="both at baseline and later"):
+        sw.tl.cross_validate(adata, target=0, groupby="time", **KEYS)

@@ -7,6 +7,7 @@ from anndata import AnnData
 from numpy.testing import assert_allclose
 
 import sc_wasserstein as sw
+from sc_wasserstein._gaps import measured_genes
 
 KEYS = {"group_key": "group", "condition_key": "state", "n_jobs": 1}
 N_GENES = 240
@@ -225,3 +226,31 @@ def test_states_whose_order_is_in_doubt_are_refused(tool, labels, message):
     adata.obs["state"] = labels[np.arange(120) % 3]
     with pytest.raises(ValueError, match=message):
         tool(adata)
+
+
+def test_genes_that_no_baseline_cell_detects_may_be_switched_on():
+    is_off = np.quantile(LEVELS, 0.88) < LEVELS
+    capture = np.tile([~is_off, np.ones(N_GENES)], (3, 1))
+    assert (response(experiment(3, capture=capture))["change"][is_off] > 1).all()
+
+
+def test_values_as_given_may_be_switched_off():
+    is_off = np.quantile(LEVELS, 0.88) < LEVELS
+    adata = in_form(experiment(3, capture=np.tile([np.ones(N_GENES), ~is_off], (3, 1))), "logarithms")
+    with pytest.warns(sw.DataWarning, match="transform=None"):
+        assert response(adata)["change"][is_off].isna().all()
+    assert (response(adata, transform=None)["change"][is_off] < -1).all()
+
+
+def test_a_tiny_sample_does_not_make_rare_genes_common():
+    rng, sizes = np.random.default_rng(0), np.array([3, 3, 3, 60, 60])
+    rates = np.r_[np.full(5000, 0.01), np.full(100, 0.9)]
+    assert measured_genes(rng.binomial(sizes[:, None], rates), sizes).all()
+
+
+def test_a_drug_on_a_plate_without_controls_is_named():
+    adata = experiment(3)
+    adata.obs["plate"] = (adata.obs["state"] == 1) & (np.arange(adata.n_obs) % 2 == 0)
+    adata.obs["state"] += adata.obs["plate"]
+    with pytest.warns(sw.DataWarning, match="No reference is left for 2"):
+        assert set(response(adata, control=0, batch_key="plate")["state"]) == {1}

@@ -101,3 +101,10 @@ def test_the_weighted_shift_uses_the_predictions_weights():
     table = sw.tl.cross_validate(adata, **KEYS).set_index(["group", "method"])
     expected = 1 - np.sum((truth - weights.to_numpy() @ changes) ** 2) / np.sum(truth**2)
     assert table.loc[(0, "weighted shift"), "r2_change"] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("batch_key", [None, "donor"])
+def test_every_state_of_a_counterfactual_lies_on_the_stored_axes(batch_key):
+    result = sw.tl.treatment_effect(experiment(n_times=4), target=0, batch_key=batch_key, **KEYS)
+    projected = (result.X - result.var["trends_centre"].to_numpy()) @ result.varm["trends_loadings"]
+    np.testing.assert_allclose(projected, result.obsm["X_trends"], atol=1e-4)

@@ -14,6 +14,8 @@ from ..placing.search import search
 FREEDOM = 10
 #: A cell counts by this power of its label's size: between every cell alike, and every label alike.
 BALANCE = -0.25
+#: How rarely labels that are missing at random leave all of a cell's neighbours blank, and the most searched.
+BY_CHANCE, MOST_NEIGHBOURS = 1e-4, 100
 
 
 def classify(known: np.ndarray, codes: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,6 +41,18 @@ def classify(known: np.ndarray, codes: np.ndarray, new: np.ndarray) -> tuple[np.
         probabilities = model.predict_proba(new[block])
         best[block], chance[block] = labels[probabilities.argmax(axis=1)], probabilities.max(axis=1)
     return best, chance
+
+
+def among_unlabelled(known: np.ndarray, codes: np.ndarray, new: np.ndarray, workers: Workers) -> np.ndarray:
+    """Whether each new cell lies among more unlabelled cells than chance puts together: a type left blank."""
+    blank = np.mean(codes < 0)
+    k = int(np.ceil(np.log(BY_CHANCE) / np.log(blank))) if blank else np.inf
+    if k > MOST_NEIGHBOURS:
+        return np.zeros(len(new), dtype=bool)
+    nearest = search(
+        known.astype(np.float32), new.astype(np.float32), min(max(int(k), 5), len(known)), workers
+    )
+    return (codes[nearest] < 0).all(axis=1)
 
 
 def place_on(picture: np.ndarray, known: np.ndarray, new: np.ndarray, k: int, workers: Workers) -> np.ndarray:

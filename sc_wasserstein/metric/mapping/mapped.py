@@ -10,7 +10,7 @@ import numpy as np
 from ...matching.offsets import find_offset
 from ..placing.neighbours import Neighbours
 from ..placing.search import search
-from .labels import classify
+from .labels import among_unlabelled, classify
 from .novelty import chance_of_unknown, novelty_of
 
 if TYPE_CHECKING:
@@ -44,11 +44,11 @@ class Mapped:
     neighbours: Neighbours | None
     novelty: np.ndarray
 
-    def transfer(self, codes: np.ndarray) -> Transfer:
+    def transfer(self, codes: np.ndarray, workers: Workers) -> Transfer:
         """Label the new cells by the reference's `codes`, of which −1 is no label."""
         known, new = map(self.reference.geometry.model.directions, (self.reference.profiles, self.profiles))
         best, chance = classify(known, codes, new)
-        unknown = chance_of_unknown(self.novelty)
+        unknown = np.maximum(chance_of_unknown(self.novelty), among_unlabelled(known, codes, new, workers))
         return Transfer(best, (chance * (1 - unknown)).astype(np.float32), unknown > 0.5)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._components import is_small, lanczos_components, leading_components
+from ..._components import BLOCK, N_STEPS, is_small, lanczos_components, leading_components
 from ..._matrices import row_range
 from ..._units.record import row_totals, with_values
 from ..._workers import Workers, spans
@@ -69,7 +69,8 @@ class Standardised:
         if is_small((len(self.cell_weights), len(self.centre))):
             dense = np.vstack([block.toarray() for block, _ in self.parts])
             return leading_components(self.cell_weights[:, None] * (dense - self.centre), rank)
-        return lanczos_components(self._gram_times, self.gene_squares, rank, is_rough=is_rough)
+        n_steps = rank // BLOCK + 2 if is_rough else N_STEPS
+        return lanczos_components(self._gram_times, self.gene_squares, rank, n_steps)
 
     def times(self, axes: np.ndarray) -> np.ndarray:
         """A @ axes."""

@@ -16,7 +16,7 @@ from .geodesics import N_STEPS, exp_map, geodesic
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-Geometry = Literal["plans", "gaussian", "shift"]
+Motion = Literal["plans", "gaussian", "shift"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def carry_trend(
     before: np.ndarray,
     after: np.ndarray,
     target: np.ndarray,
-    geometry: Geometry = "plans",
+    geometry: Motion = "plans",
     *,
     masses: Sequence[np.ndarray | None] = (None, None, None),
     n_steps: int = N_STEPS,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..axes import coordinates_of
+from ..axes import axes_for, coordinates_of
 from ..moments import Moments
 from ..populations import Population
 from ..references.clusters import follow_clusters
@@ -47,7 +47,7 @@ class Mixes:
 
     @classmethod
     def of(cls, populations: Sequence[Population], seed: int) -> Mixes:
-        coordinates, _ = coordinates_of(populations, seed)
+        coordinates = coordinates_of(populations, axes_for(populations, seed))
         start, end, *clouds = (coordinates[cells] for cells in populations)
         parts = Subpopulations.fit(start, clouds[::2])
         own = [parts.labels, follow_clusters(parts.points, parts.labels, end @ parts.axes)[0]]

@@ -7,11 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .depth import thinnings
-from .gaps import with_gaps_marked
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from ..populations import Population
     from .depth import Thinning
     from .sample import Sample
@@ -23,10 +20,6 @@ class Experiment:
 
     samples: list[list[Sample]]
     seed: int
-
-    @classmethod
-    def of(cls, samples: Sequence[Sequence[Sample]], seed: int) -> Experiment:
-        return cls(with_gaps_marked(samples), seed)
 
     @cached_property
     def thinnings(self) -> list[list[Thinning]]:

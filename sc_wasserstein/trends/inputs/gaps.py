@@ -23,11 +23,14 @@ def with_gaps_marked(courses: Sequence[Sequence[Sample]]) -> list[list[Sample]]:
     """Each group's samples, of which the incomplete ones know their genes and their share of molecules."""
     samples = flatten(courses)
     measured = measured_genes(np.array([s.detections for s in samples]), np.array(list(map(len, samples))))
+    states = np.concatenate([np.arange(len(course)) for course in courses])
+    # What every baseline lacks was switched on, unless the later cells have their own gaps, as after a join.
+    if measured[states > 0].any(axis=0).all():
+        measured[states == 0] |= ~measured[states == 0].any(axis=0)
     if measured.all():
         return list(map(list, courses))
     if measured.all(axis=0).sum() < 2:
         raise ValueError("The samples have no genes in common. Check that they name their genes alike.")
-    states = np.concatenate([np.arange(len(course)) for course in courses])
     means = np.array([_linear_means(sample) for sample in samples])
     is_fullest = measured.sum(axis=1) == measured.sum(axis=1).max()
     marked = {sample: sample for sample in samples}
@@ -52,7 +55,8 @@ def warn_of_unknown(is_unknown: np.ndarray) -> None:
     if is_unknown.any():
         warn(
             f"{is_unknown.sum():,} genes were not measured in the target, or in any of its references, as "
-            "after an outer join. They are NaN in tables, and stay as they were in .X."
+            "after an outer join. They are NaN in tables, and stay as they were in .X. If they were truly "
+            "switched off in every cell, pass log-normalised values with transform=None."
         )
 
 

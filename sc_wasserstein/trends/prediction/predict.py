@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._blas import one_blas_thread
 from ..._workers import Workers
-from ..axes import PrincipalAxes, coordinates_of, gene_slopes
+from ..axes import PrincipalAxes, axes_for, coordinates_of, gene_slopes
 from ..inputs.gaps import filled
 from ..populations import Population, each, flatten, is_signed, measured_in
 from ..recipe import Recipe
@@ -87,7 +87,11 @@ def predict(
 
 
 def predict_each(
-    target: Population, experiments: Sequence[References], recipe: Recipe, workers: Workers
+    target: Population,
+    experiments: Sequence[References],
+    recipe: Recipe,
+    workers: Workers,
+    axes: PrincipalAxes | None = None,
 ) -> list[Prediction]:
     """A prediction from each set of references, such as those of each perturbation, on the same axes."""
     for references in experiments:
@@ -97,7 +101,9 @@ def predict_each(
         used: Sequence[References] = [
             [own[i] for i in nearest] for own, nearest in zip(experiments, chosen, strict=True)
         ]
-        coordinates, components = coordinates_of([target, *flatten(flatten(used))], recipe.seed)
+        populations = [target, *flatten(flatten(used))]
+        components = axes or axes_for(populations, recipe.seed)
+        coordinates = coordinates_of(populations, components)
         placed = {cells: replace(cells, coordinates=points) for cells, points in coordinates.items()}
         baseline, used = placed[target], [each(placed.get, courses) for courses in used]
         measured = [measured_in([target]) & np.any(list(map(measured_in, own)), axis=0) for own in used]

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._compiled import compiled
+from ..._units.record import reduce_rows
 from ..moments import Moments
 
 if TYPE_CHECKING:
@@ -67,10 +68,7 @@ def _detection_rate(terms: Moments, coefficients: np.ndarray, mean: np.ndarray) 
 
 def _one_molecule(cells: sparse.csr_array) -> np.ndarray:
     """Each cell's smallest value that is not zero."""
-    smallest = np.zeros(cells.shape[0])
-    is_filled = np.diff(cells.indptr) > 0
-    smallest[is_filled] = np.minimum.reduceat(cells.data, cells.indptr[:-1][is_filled])
-    return smallest
+    return reduce_rows(np.minimum, cells, np.float64)
 
 
 def _sorted_columns(values: sparse.csr_array, signed: bool) -> tuple[np.ndarray, np.ndarray]:
