@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ._solver import Method
 
 #: The forcing term: the relative error that is allowed, over the cost's last relative change.
-FORCING = 0.5
+FORCING = 0.3
 #: Errors could keep the costs moving for ever, so only this many calls may be inexact.
 MAX_INEXACT = 20
 #: The accuracy for an iteration that has no tolerance.
