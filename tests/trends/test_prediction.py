@@ -211,3 +211,14 @@ def test_genes_are_switched_on_together_where_only_some_cells_respond():
     values, pairs = predicted(target, [[before, after]])[1], np.triu_indices(20, 1)
     ours, real = (np.corrcoef(cells[:, :20].T)[pairs].mean() for cells in (values, after))
     assert ours == pytest.approx(real, abs=0.08)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.3])
+def test_cells_that_move_to_a_new_state_keep_their_weight_among_several_types(share):
+    rng, markers = np.random.default_rng(0), np.kron(np.eye(3), np.ones(10))
+    rates = np.c_[np.full((600, 20), 0.05), 0.05 + 3 * markers[np.arange(600) % 3]]
+    target, before = (expression(rng, rates, 600) for _ in range(2))
+    rates[: round(600 * share), :20] = 4
+    after = expression(rng, rates, 600)
+    values = predicted(target, [[before, after]])[1]
+    assert values[:, :20].mean() == pytest.approx(after[:, :20].mean(), rel=0.15)

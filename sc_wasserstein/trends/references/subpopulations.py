@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.linalg import matrix_power
@@ -30,10 +30,10 @@ PLAN_CELLS = 64
 NEGLIGIBLE = 0.02
 #: The height above the cells' centre from which their directions are taken, in units of their spread.
 HEIGHT = 0.5
-#: The steps of a random walk that even out the use of a reference's clusters, and their growth.
+#: The steps of a random walk that even out the use of clusters that touch, and their growth.
 USAGE_STEPS, GROWTH_STEPS = 8, 512
-#: A plan that keeps to the masses that it is given.
-STIFF = {"tolerance": 1.5, "stiffness": 3.0}
+#: A plan keeps to the masses that it is given, or it would drop the cells that have moved to a new state.
+STIFFNESS = 15
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Subpopulations:
     def match(self, baseline: np.ndarray) -> MatchedBaseline:
         """A reference's baseline, given by its coordinates, beside these subpopulations.
 
-        A loose plan finds how much the target uses of each type. Left at that, it would pick the cells that
+        A loose plan finds how much the target uses of each cluster. Left at that, it would pick the cells that
         look most like the target's by chance, and their return to the mean would pass for a response.
         """
         points = baseline @ self.axes
@@ -86,23 +86,31 @@ class Subpopulations:
         clusters = cluster(self._directions(points), self.support)
         walk = random_walk(self._directions(points), clusters)
         rows, sizes = _from_each(_members(clusters))
-        used = self.plan(points[rows], masses=(np.bincount(clusters) / sizes).repeat(sizes)).sum(axis=0)
+        used = self._plan(self._costs(points[rows]), (np.bincount(clusters) / sizes).repeat(sizes)).sum(
+            axis=0
+        )
         usage = np.bincount(clusters[rows], used) @ matrix_power(walk, USAGE_STEPS)
         return MatchedBaseline(self, offset, points, clusters, usage, walk)
 
-    def plan(self, points: np.ndarray, **options: Any) -> np.ndarray:
-        """Subpopulations by `points`: the mass that each sends to these cells of a reference."""
-        own, sizes = self._planned
-        costs = costs_between(own, self._directions(points))
-        plan = match(costs, own_masses=np.repeat(self.shares / sizes, sizes), **options)
-        return np.add.reduceat(plan, np.cumsum(sizes) - sizes).astype(np.float64) + 1e-30
-
     def weights(self, points: np.ndarray, masses: np.ndarray) -> np.ndarray:
         """Subpopulations by `points`: the weights that make cells with these masses resemble each."""
-        plan = self.plan(points, masses=masses, **STIFF)
+        costs = self._costs(points)
+        # The masses say how much a cell is used, so it does not pay for being far from all of the target.
+        plan = self._plan(costs - costs.min(axis=0), masses, STIFFNESS)
         weights = self.support * plan / plan.sum(axis=1, keepdims=True) + (1 - self.support) / len(points)
         weights[weights < NEGLIGIBLE * np.vecdot(weights, weights)[:, None]] = 0
         return weights / weights.sum(axis=1, keepdims=True)
+
+    def _costs(self, points: np.ndarray) -> np.ndarray:
+        return costs_between(self._planned[0], self._directions(points))
+
+    def _plan(self, costs: np.ndarray, masses: np.ndarray, stiffness: float = 1) -> np.ndarray:
+        """Subpopulations by a reference's cells: the mass that each sends to them."""
+        sizes = self._planned[1]
+        plan = match(
+            costs, masses=masses, own_masses=np.repeat(self.shares / sizes, sizes), stiffness=stiffness
+        )
+        return np.add.reduceat(plan, np.cumsum(sizes) - sizes).astype(np.float64) + 1e-30
 
     @cached_property
     def _planned(self) -> tuple[np.ndarray, np.ndarray]:
