@@ -97,3 +97,28 @@ class Keys:
     def transferred(self, label: str) -> tuple[str, str, str]:
         """In `.obs` of mapped cells: a label or "unknown", the confidence in the best label, and that."""
         return f"{self.prefix}{label}", f"{self.prefix}{label}_confidence", f"{self.prefix}{label}_nearest"
+
+
+@dataclass(frozen=True)
+class SampleKeys:
+    """The slots of a comparison of samples, which begin with the name of its singular vectors."""
+
+    #: In `.uns`.
+    record: str
+    #: In `.obs`: the state at the main scale. In `.obsm`: a table of the states at all scales.
+    state: str
+    states: str
+    #: In `.obs`, with a condition.
+    abundance: str
+    abundance_q: str
+    shift: str
+    shift_q: str
+
+    @classmethod
+    def of(cls, name: str) -> SampleKeys:
+        slots = ("samples", "shared_state", "shared_states", "abundance", "abundance_q", "shift", "shift_q")
+        return cls(*(Keys.of(name).prefix + slot for slot in slots))
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.state, self.abundance, self.abundance_q, self.shift, self.shift_q]

@@ -17,6 +17,7 @@ FORMAT_VERSION = 3
 OPTIONAL = {
     *("layer", "fit", "pseudocount", "basis", "batch_weights", "landmark_values", "landmark_batches"),
     *("use_rep", "units", "control", "is_integer", "replicate_key", "gene_symbols"),
+    *("condition_key", "case", "donor_key", "batch_key", "groupby"),
 }
 
 

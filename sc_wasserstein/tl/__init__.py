@@ -1,5 +1,6 @@
 """Tools: read an AnnData, compute, and store or return the result."""
 
+from ._compare_samples import compare_samples
 from ._cross_validate import cross_validate
 from ._explain_distance import explain_distance
 from ._gene_modules import gene_modules
@@ -11,6 +12,7 @@ from ._singular_vectors import singular_vectors
 from ._treatment_effect import treatment_effect
 
 __all__ = [
+    "compare_samples",
     "cross_validate",
     "explain_distance",
     "gene_modules",

@@ -1,0 +1,66 @@
+"""All the tests of one condition against another, with donors as the unit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .counts import fold_changes, steady_sizes
+from .donors import positions, responses
+from .multiplicity import clearest_states, combined_p_value, prior_weights, weighted_q_values
+from .shifts import Shifts
+
+if TYPE_CHECKING:
+    from .design import Design
+    from .states import States
+    from .tangents import Tangents
+
+CLEAR = 0.1
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Columns of results, by name."""
+
+    #: For each state: the log₂ fold change as `effect`, and the length of the `shift`, with their tests.
+    states: dict[str, np.ndarray]
+    #: For each leaf, the state whose abundance stands for its cells, and the state whose shift does.
+    abundance_from: np.ndarray
+    shift_from: np.ndarray
+    #: The states whose genes are wanted: the main ones, and any other whose shift stands clearly for a leaf.
+    explained: np.ndarray
+    p_value: float
+    #: Samples by states: see `positions`. And for each sample, its donor's `responses`.
+    positions: np.ndarray
+    responses: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, design: Design, samples: Tangents, states: States, level: float) -> Comparison:
+        arms, weights = samples.pooled(design.pooling), prior_weights(states)
+        abundance = fold_changes(design, arms.cells, steady_sizes(arms.leaf_cells)[:, None], level)
+        shifts = Shifts.of(design, arms)
+        of_abundance, of_shift = abundance["p_value"], shifts.p_values
+        shift_q, shift_from = (
+            weighted_q_values(of_shift, weights),
+            clearest_states(states, shifts.vectors, of_shift),
+        )
+        by_donor = responses(design, shifts, arms, states.main)
+        return cls(
+            states={
+                **abundance,
+                "q_value": weighted_q_values(of_abundance, weights),
+                "shift": shifts.lengths,
+                "shift_p_value": of_shift,
+                "shift_q_value": shift_q,
+            },
+            abundance_from=clearest_states(states, abundance["effect"][:, None], of_abundance),
+            shift_from=shift_from,
+            explained=np.union1d(states.main, shift_from[shift_q[shift_from] < CLEAR]),
+            p_value=combined_p_value(np.r_[of_abundance, of_shift], np.r_[weights, weights]),
+            positions=positions(design, shifts, samples),
+            responses={
+                name: np.r_[column, np.nan][design.donor_of_samples] for name, column in by_donor.items()
+            },
+        )

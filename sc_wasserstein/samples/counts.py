@@ -1,0 +1,61 @@
+"""Fold changes of counts, whether of cells in states or of molecules in genes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .regression import moderated_test
+
+if TYPE_CHECKING:
+    from .design import Design
+
+#: The least squared coefficient of variation that a count is believed to have between samples.
+LEAST_DISPERSION = 0.01
+
+
+def steady_sizes(counts: np.ndarray, is_measured: np.ndarray | bool = True) -> np.ndarray:
+    """Each row's size, as the columns that vary least show it.
+
+    Shares of a total all fall when one rises. Against the steady columns, only that one changes.
+    """
+    is_measured = np.broadcast_to(is_measured, counts.shape)
+    sizes = counts.sum(axis=1)
+    for _ in range(2):
+        ratios, _ = _over_expected(counts, sizes[:, None] * is_measured)
+        variances = sizes @ (is_measured * np.square(ratios - 1)) / (sizes @ is_measured).clip(1e-100)
+        weights = is_measured * counts.any(axis=0) / (variances + LEAST_DISPERSION)
+        sizes = sizes * np.vecdot(weights, ratios) / weights.sum(axis=1).clip(1e-100)
+    return sizes
+
+
+def log_ratios(counts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each count over what its size predicts, as a logarithm; and the variance of that from sampling.
+
+    The logarithm of a small count is too low, so that small samples would seem to lack whatever is rare.
+    log(1 + λ(ratio − 1)) / λ is linear where sampling makes up the variance, and the logarithm where the
+    samples' own differences do, if λ is their share of it. `sizes` broadcast to the counts.
+    """
+    ratios, expected = _over_expected(counts, sizes)
+    n_rows, total = (expected > 0).sum(axis=0), expected.sum(axis=0).clip(1e-100)
+    pearson = np.vecdot(expected, np.square(ratios - 1), axis=0)
+    dispersion = np.maximum((pearson - (n_rows - 1)) / total, LEAST_DISPERSION)
+    noise = np.divide(1, expected, out=np.full(counts.shape, np.inf), where=expected > 0)
+    weights = 1 / (dispersion + noise)
+    share = dispersion * weights.sum(axis=0) / n_rows.clip(1) + 1e-9
+    return np.log1p(share * (ratios - 1)) / share, noise
+
+
+def fold_changes(
+    design: Design, counts: np.ndarray, sizes: np.ndarray, level: float
+) -> dict[str, np.ndarray]:
+    """The test of each column of `counts`, which has a row for each arm. Effects are to base 2."""
+    logs, noise = log_ratios(counts, sizes)
+    return moderated_test(design, logs / np.log(2), noise / np.log(2) ** 2, level)
+
+
+def _over_expected(counts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The counts over those expected, or one where none are; and those expected."""
+    expected = sizes * (counts.sum(axis=0) / sizes.sum(axis=0).clip(1e-100))
+    return np.divide(counts, expected, out=np.ones(counts.shape), where=expected > 0), expected

@@ -1,0 +1,63 @@
+"""A comparison of two conditions, in which each donor gives one number."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+
+
+@dataclass(frozen=True)
+class Design:
+    """A donor's samples of one condition are pooled into an *arm*.
+
+    A donor with both arms gives their difference, and a donor with one gives its level. So repeats count
+    once, and pairs and single samples can stand in one regression.
+    """
+
+    #: Arms by samples: one where the sample belongs to the arm.
+    pooling: sparse.csr_array
+    is_case: np.ndarray
+    #: Donors by arms: one for a donor's only arm, or its case less its control.
+    contrasts: sparse.csr_array
+    #: Donors by columns: an orthonormal basis of what the batches, and a common level, add to each number.
+    nuisance: np.ndarray
+
+    @classmethod
+    def of(cls, conditions: np.ndarray, donors: np.ndarray, batches: np.ndarray) -> Design:
+        """For each sample: 0 for a control, 1 for a case or −1 for neither; its donor; its cells by batch."""
+        tested = np.flatnonzero(conditions >= 0)
+        arms, arm_of = np.unique(2 * donors[tested] + conditions[tested], return_inverse=True)
+        pooling = sparse.csr_array((np.ones(len(tested)), (arm_of, tested)), (len(arms), len(conditions)))
+        is_case = arms % 2 == 1
+        _, donor_of, n_arms = np.unique(arms // 2, return_inverse=True, return_counts=True)
+        signs = np.where((n_arms[donor_of] == 2) & ~is_case, -1.0, 1.0)
+        contrasts = sparse.csr_array((signs, (donor_of, np.arange(len(arms)))))
+        cells = pooling @ batches
+        by_batch = contrasts @ (cells / cells.sum(axis=1, keepdims=True))
+        return cls(pooling, is_case, contrasts, linalg.orth(by_batch.round(12)))
+
+    @property
+    def effect(self) -> np.ndarray:
+        """How much of the condition's effect each donor's number holds."""
+        return self.contrasts @ self.is_case
+
+    @property
+    def is_paired(self) -> np.ndarray:
+        return np.diff(self.contrasts.indptr) == 2
+
+    @property
+    def freedom(self) -> int:
+        return len(self.nuisance) - self.nuisance.shape[1] - 1
+
+    @property
+    def is_confounded(self) -> bool:
+        """Whether the batches alone could give any effect of the condition."""
+        return np.allclose(self.nuisance @ (self.nuisance.T @ self.effect), self.effect)
+
+    @property
+    def donor_of_samples(self) -> np.ndarray:
+        """Each sample's row among the donors, or −1 if it takes no part."""
+        membership = abs(self.contrasts) @ self.pooling
+        return (np.arange(1, len(self.nuisance) + 1) @ membership).astype(int) - 1

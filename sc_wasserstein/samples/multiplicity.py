@@ -1,0 +1,45 @@
+"""From tests of nested states to one answer for each cell, and one for the whole sample."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from .states import States
+
+#: A leaf shares a state's effect if its own goes at least this far along it.
+SHARED = 0.5
+
+
+def prior_weights(states: States) -> np.ndarray:
+    """Each state's part of the error rate. It grows with its cells, and with the scales that it lasts for."""
+    return states.n_scales * np.sqrt(np.bincount(states.leaves) @ states.members)
+
+
+def weighted_q_values(p_values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's with prior weights, among the p-values that are not NaN."""
+    tested = np.flatnonzero(~np.isnan(p_values))
+    order = tested[np.argsort(p_values[tested] / weights[tested], kind="stable")]
+    rates = p_values[order] * weights[order].sum() / weights[order] / np.arange(1, len(order) + 1)
+    q_values = np.full(len(p_values), np.nan)
+    q_values[order] = np.minimum.accumulate(rates[::-1])[::-1].clip(max=1)
+    return np.maximum(q_values, p_values)
+
+
+def clearest_states(states: States, effects: np.ndarray, p_values: np.ndarray) -> np.ndarray:
+    """For each leaf, the state with the most evidence among those that hold it, and whose effect it shares.
+
+    Without that condition, a change in one type would be blamed on all its kin. `effects` are vectors.
+    """
+    of_state, of_leaf = effects[states.paths], effects[states.paths[-1]]
+    is_apart = np.vecdot(of_leaf, of_state) < SHARED * np.vecdot(of_state, of_state)
+    scores = np.nan_to_num(p_values / prior_weights(states), nan=np.inf)[states.paths]
+    best = np.where(is_apart, np.inf, scores).argmin(axis=0)
+    return states.paths[best, np.arange(len(best))]
+
+
+def combined_p_value(p_values: np.ndarray, weights: np.ndarray) -> float:
+    """Simes's, for the hypothesis that nothing differs."""
+    return float(np.fmin.reduce(weighted_q_values(p_values, weights)))
