@@ -59,7 +59,7 @@ class Cohort:
 
     def design(
         self, condition_key: str, control: Any, case: Any, donor_key: str | None
-    ) -> tuple[Design, list[str]]:
+    ) -> tuple[Design, list[Any]]:
         """The comparison, and the names of its control and its case."""
         conditions = self._of_samples(
             condition_key,
@@ -83,8 +83,8 @@ class Cohort:
         if design.is_confounded:
             raise ValueError(
                 f"{condition_key!r} is confounded with the batch {self.batch_key!r}: no batch compares "
-                f"{compared[1]!r} with {compared[0]!r}, so their effects cannot be told apart. Leave batch_key "
-                "out only if you trust that the batches do not differ."
+                f"{compared[1]!r} with {compared[0]!r}, so their effects cannot be told apart. Leave "
+                "batch_key out only if you trust that the batches do not differ."
             )
         if design.freedom < LEAST_FREEDOM:
             raise too_few

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from .._read.cells import read_coordinates
 from .._read.matrix import read_expression, read_outside
+from ..samples.alignment import aligned
 from ..samples.genes import Genes
-from ..samples.states import aligned
 from .distances import Stored, is_result
 
 if TYPE_CHECKING:
@@ -41,14 +41,15 @@ class FromFit:
             np.float64
         )
 
-    def places(self, cohort: Cohort) -> np.ndarray:
+    def integrated(self, cohort: Cohort) -> np.ndarray:
         """The cells without that."""
         if not (
             self._has_batches and _is_within(self.stored.batches.cat.codes.to_numpy()[cohort.rows], cohort)
         ):
             raise ValueError(
-                f"The fit did not integrate the samples of .obs[{cohort.sample_key!r}], so a type that shifts "
-                f"would seem to vanish while another appears. Run {self.remedy} first, or pass labels as groupby."
+                f"The fit did not integrate the samples of .obs[{cohort.sample_key!r}], so a type that "
+                f"shifts would seem to vanish while another appears. Run {self.remedy} first, or pass "
+                "labels as groupby."
             )
         return self.stored.geometry.model.directions(self.stored.profiles(cohort.rows))
 
@@ -80,7 +81,7 @@ class FromCoordinates:
     def profiles(self, rows: np.ndarray) -> np.ndarray:
         return self.points[rows]
 
-    def places(self, cohort: Cohort) -> np.ndarray:
+    def integrated(self, cohort: Cohort) -> np.ndarray:
         return aligned(self.points[cohort.rows], cohort.samples)
 
     def genes(

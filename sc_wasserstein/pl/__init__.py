@@ -10,17 +10,22 @@ from ._module_scores import module_scores
 from ._predicted_cells import prediction, velocity
 from ._predicted_genes import gene_distributions, predicted_change, time_course
 from ._response import response, response_map
+from ._sample_map import sample_distances, sample_map
+from ._sample_tests import abundance, donor_responses, gene_shifts, shifts
 from ._trust import reference_weights, validation
 
 __all__ = [
+    "abundance",
     "batch_mixing",
     "cell_distances",
     "convergence",
+    "donor_responses",
     "explanation",
     "gene_distances",
     "gene_distributions",
     "gene_effects",
     "gene_map",
+    "gene_shifts",
     "group_distances",
     "module_scores",
     "population_effects",
@@ -29,6 +34,9 @@ __all__ = [
     "reference_weights",
     "response",
     "response_map",
+    "sample_distances",
+    "sample_map",
+    "shifts",
     "time_course",
     "validation",
     "velocity",

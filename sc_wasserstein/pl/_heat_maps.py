@@ -143,7 +143,7 @@ def group_distances(table: pd.DataFrame, *, ax: Axes | None = None, show: bool |
     order = tree_order(table.to_numpy())
     values, names = table.to_numpy()[np.ix_(order, order)], table.index[order]
     ax = axes(ax, height=2.9)
-    _draw_map(ax, values)
+    draw_map(ax, values)
     name_rows(ax, names)
     name_columns(ax, names)
     if len(names) <= WRITTEN:
@@ -193,7 +193,7 @@ def _annotated_map(
     order = grouped_order(table.to_numpy(), groups)
     groups, names = groups[order], table.index[order]
     ax = axes(ax, height=2.8 if len(names) <= NAMED or groups.isna().all() else 2.4)
-    _draw_map(ax, table.to_numpy()[np.ix_(order, order)])
+    draw_map(ax, table.to_numpy()[np.ix_(order, order)])
     if len(names) <= NAMED:
         name_columns(ax, names)
     if groups.notna().any():
@@ -216,7 +216,7 @@ def _draw_bar(ax: Axes, groups: pd.Categorical, colours: dict[Any, str], titles:
     label_edge(ax, left, blocks["middle"].to_numpy(), labels, priority=blocks["size"].to_numpy())
 
 
-def _draw_map(ax: Axes, values: np.ndarray) -> None:
+def draw_map(ax: Axes, values: np.ndarray) -> None:
     # One pair in a thousand may lie beyond the scale, so that an outlier cannot take most of it.
     end = np.quantile(values, 0.999, method="higher") or 1
     image = ax.imshow(values, cmap="magma", vmin=0, vmax=end, aspect="auto")

@@ -39,7 +39,7 @@ def log_ratios(counts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.nd
     """
     ratios, expected = _over_expected(counts, sizes)
     n_rows, total = (expected > 0).sum(axis=0), expected.sum(axis=0).clip(1e-100)
-    pearson = np.vecdot(expected, np.square(ratios - 1), axis=0)
+    pearson = (expected * np.square(ratios - 1)).sum(axis=0)
     dispersion = np.maximum((pearson - (n_rows - 1)) / total, LEAST_DISPERSION)
     noise = np.divide(1, expected, out=np.full(counts.shape, np.inf), where=expected > 0)
     weights = 1 / (dispersion + noise)

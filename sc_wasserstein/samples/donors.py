@@ -40,9 +40,10 @@ def responses(design: Design, shifts: Shifts, arms: Tangents, states: np.ndarray
     donors = np.flatnonzero(is_known.any(axis=0))
     columns = np.full((len(COLUMNS), len(design.is_paired)), np.nan)
     if len(donors) > LEAST_FREEDOM:
-        own = shifts.fit.residuals(shifts.values) + shifts.fit.effect(shifts.values)[..., None]
+        residuals = shifts.fit.residuals(shifts.values)
+        own = residuals + shifts.fit.effect(shifts.values)[..., None]
         own, others = (vectors[:, states][..., donors] for vectors in (own, shifts.held_out()))
-        variances = donor_variances(design, shifts.values[:, states], noise)
+        variances = donor_variances(design, residuals[:, states], noise)
         columns[:, donors] = _compare(own, others, (is_known / variances)[:, donors])
     return dict(zip(COLUMNS, columns, strict=True))
 

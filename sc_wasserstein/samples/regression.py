@@ -67,12 +67,13 @@ class Regression:
 def donor_variances(design: Design, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Each donor's sampling `noise`, plus the variance between donors, by the method of moments.
 
-    `values` are quantities by donors, after any axes whose entries share one variance.
+    It is estimated as if the condition did nothing: weights that had seen it would favour the donors who
+    happen to agree with it. `values` are quantities by donors, after any axes that share one variance.
     """
     fit = Regression.of(design, noise + noise.min(axis=1, keepdims=True))
     is_known = fit.weights > 0
-    squares = np.square(fit.residuals(values)).reshape(-1, *noise.shape).mean(axis=0)
-    squares *= (is_known.sum(axis=1) / fit.freedom.clip(1))[:, None]
+    squares = np.square(fit.adjusted(values)).reshape(-1, *noise.shape).mean(axis=0)
+    squares *= (is_known.sum(axis=1) / (fit.freedom + 1).clip(1))[:, None]
     excess = squares - np.where(is_known, noise, 0)
     say = np.where(design.is_paired == design.is_paired[:, None], 1, BORROWED / len(design.is_paired))
     between = (fit.weights * excess) @ say / (fit.weights @ say + 1e-100)

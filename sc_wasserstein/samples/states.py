@@ -11,7 +11,6 @@ from .._kmeans import k_means, nearest_centre
 from .._limits import even_sample
 from .._matrices import squared_distances
 from ..matching.batches import Batches
-from ..matching.correction import fit_correction
 
 #: The number of states at each scale, and the scale whose states stand for the cells in plots and tables.
 SCALES, MAIN_SCALE = (6, 12, 24, 48), 1
@@ -77,17 +76,6 @@ class States:
 
     def cells(self, state: int) -> np.ndarray:
         return np.flatnonzero(self.members[self.leaves, state])
-
-
-def aligned(points: np.ndarray, samples: Batches) -> np.ndarray:
-    """Coordinates in which each sample has moved on to its matches, so that a shifted type stays one type."""
-    centred = points - points.mean(axis=0)
-    centred /= np.sqrt(centred.var(axis=0).sum()) or 1
-    # The matcher compares directions. Seen from above the cloud, they tell near from far as well.
-    lifted = np.c_[centred, np.ones(len(points))].astype(np.float32)
-    order = np.argsort(1e4 * centred.sum(axis=1) % 1, kind="stable")  # a shuffle that the cells decide
-    support = np.ones(samples.n_batches)
-    return fit_correction(lifted[order], samples[order], support, lambda cells: cells)(lifted, samples)
 
 
 def _nearest(places: np.ndarray, centres: np.ndarray) -> Batches:

@@ -13,6 +13,7 @@ from .._read.cohort import Cohort
 from .._store.sample_source import read_source
 from .._store.samples import GeneShifts, SampleParams, map_record, write_samples
 from .._store.target import writable
+from ..samples.alignment import halves_joined
 from ..samples.comparison import Comparison
 from ..samples.states import States
 from ..samples.tangents import Tangents, sample_map
@@ -68,7 +69,7 @@ def compare_samples(
         The column with each sample's run or site. Conditions are compared within batches, and the batches'
         means are taken out of the map.
     groupby
-        A column of labels, such as cell types, in place of the learned states. Cells without one are left out.
+        A column of labels, such as cell types, in place of the learned states. Other cells are left out.
     use_rep
         Coordinates in `.obsm`, in place of a fit. Pass uncorrected ones, such as `"X_pca"`: an integration
         takes the shifts out. The samples are matched here.
@@ -132,13 +133,14 @@ def compare_samples(
     )
 
     with one_blas_thread():
+        profiles = source.profiles(rows)
         if labels is None:
-            states = States.learn(source.places(cohort))
+            states = States.learn(halves_joined(source.integrated(cohort), profiles, cohort.samples))
             names = _named_by_markers(states, genes, symbols)
         else:
             given = labels.iloc[rows].cat.remove_unused_categories().cat
             states, names = States.given(given.codes.to_numpy(int)), given.categories.astype(str)
-        tangents = Tangents.of(source.profiles(rows), cohort.samples, states)
+        tangents = Tangents.of(profiles, cohort.samples, states)
         record = map_record(
             params, cohort, states, names, tangents.cells, *sample_map(tangents, states, cohort.batches)
         )

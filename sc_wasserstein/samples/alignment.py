@@ -1,0 +1,55 @@
+"""Bring the samples on to each other, so that a type which shifts stays one type."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._components import leading_eigenpairs
+from .._kmeans import k_means, nearest_centre
+from .._matrices import directions_of
+from ..matching.batches import Batches
+from ..matching.correction import N_REGIONS, fit_correction
+
+#: The cells from which a correction is learned.
+N_CELLS = 20_000
+N_PASSES = 2
+
+
+def aligned(points: np.ndarray, samples: Batches) -> np.ndarray:
+    """Directions for any coordinates, once each sample has moved on to its matches in the others."""
+    centred = points - points.mean(axis=0)
+    centred /= np.sqrt(centred.var(axis=0).sum()) or 1
+    # The matcher compares directions. Seen from above the cloud, they tell near from far as well.
+    return _matched(np.c_[centred, np.ones(len(points))], samples, _shuffle(points))
+
+
+def halves_joined(directions: np.ndarray, profiles: np.ndarray, samples: Batches) -> np.ndarray:
+    """Integrated `directions`, once the two sides of the samples' largest shift have been matched too.
+
+    A sample finds its matches among the samples most like it. So where half a cohort has responded strongly,
+    integration leaves two clusters for one type. The halves are found without the condition.
+    """
+    directions, order = directions_of(directions), _shuffle(profiles)
+    centres = k_means(directions[order[:N_CELLS]], min(N_REGIONS, len(order)))
+    regions = Batches.of(nearest_centre(directions, centres))
+    shifts = samples.means(profiles - regions.means(profiles)[regions.codes])
+    _, axes = leading_eigenpairs((shifts.T * samples.sizes) @ shifts, 1)
+    halves = Batches((shifts @ axes.sum(axis=1) > 0).astype(int)[samples.codes], 2)
+    for _ in range(N_PASSES):
+        directions = _matched(directions, halves, order)
+    return directions
+
+
+def _matched(points: np.ndarray, batches: Batches, order: np.ndarray) -> np.ndarray:
+    points = points.astype(np.float32)
+    chosen = order[batches[order].sample(N_CELLS, seed=0)]
+    correction = fit_correction(
+        points[chosen], batches[chosen], np.ones(batches.n_batches), lambda cells: cells
+    )
+    return directions_of(correction(points, batches))
+
+
+def _shuffle(points: np.ndarray) -> np.ndarray:
+    """An order that means nothing, and that does not depend on the order in which the cells came."""
+    by_value = np.lexsort(points.T[:2])
+    return by_value[np.random.default_rng(0).permutation(len(points))]
