@@ -32,21 +32,28 @@ class Cohort:
     batch_key: str | None
     #: Samples by batches: the number of cells. A sample may have been spread over several runs.
     batches: np.ndarray
+    #: Each cell's label in `groupby`, if that was given.
+    labels: pd.Categorical | None
 
     @classmethod
-    def read(cls, adata: AnnData, rows: np.ndarray, sample_key: str, batch_key: str | None) -> Cohort:
-        labels = read_labels(adata, sample_key).iloc[rows].cat.remove_unused_categories()
-        if n_missing := labels.isna().sum():
+    def read(
+        cls, adata: AnnData, is_used: np.ndarray, sample_key: str, batch_key: str | None, groupby: str | None
+    ) -> Cohort:
+        rows, labels = np.flatnonzero(is_used), None
+        if groupby is not None:
+            rows, labels = _labelled(adata, groupby, rows)
+        of_cells = read_labels(adata, sample_key).array[rows].remove_unused_categories()
+        if n_missing := of_cells.isna().sum():
             raise ValueError(
                 f"{n_missing:,} cells have no sample in .obs[{sample_key!r}]. Give them one, or remove them."
             )
-        names = labels.cat.categories.astype(str)
+        names = of_cells.categories.astype(str)
         if not 3 <= len(names) <= len(rows) // 3:
             raise ValueError(
                 f".obs[{sample_key!r}] makes {len(names):,} samples of {len(rows):,} cells, and a comparison "
                 "needs three or more samples of several cells. Pass the column that names each specimen."
             )
-        samples = Batches(labels.cat.codes.to_numpy(int), len(names))
+        samples = Batches(of_cells.codes.astype(int), len(names))
         batches = None if batch_key is None else read_batches(adata, (batch_key,))
         codes = np.zeros(len(rows), dtype=int) if batches is None else batches.codes[rows]
         cells = pd.crosstab(samples.codes, codes).to_numpy(float)
@@ -55,12 +62,17 @@ class Cohort:
                 f"Each batch in .obs[{batch_key!r}] holds one sample, so every difference between samples is "
                 "confounded with the batch. Pass a column that several samples share, or leave batch_key out."
             )
-        return cls(adata, sample_key, rows, samples, names, batch_key, cells)
+        return cls(adata, sample_key, rows, samples, names, batch_key, cells, labels)
 
     def design(
-        self, condition_key: str, control: Any, case: Any, donor_key: str | None
-    ) -> tuple[Design, list[Any]]:
-        """The comparison, and the names of its control and its case."""
+        self, condition_key: str | None, control: Any, case: Any, donor_key: str | None
+    ) -> tuple[Design | None, list[Any]]:
+        """The comparison, and the names of its control and its case. Without a condition, all are `None`."""
+        donors = self._donors(donor_key)
+        if condition_key is None:
+            if control is not None or case is not None:
+                raise ValueError("control and case are labels of a column. Pass its name as condition_key.")
+            return None, [None, None]
         conditions = self._of_samples(
             condition_key,
             "Each sample must have one condition: pass as sample_key a column that joins "
@@ -69,7 +81,7 @@ class Cohort:
         compared = _compared(conditions, condition_key, control, case)
         if n_unknown := conditions.isna().sum():
             warn(f"{n_unknown} samples have no {condition_key!r}. They are on the map, and in no test.")
-        design = Design.of(pd.Index(compared).get_indexer(conditions), self.donors(donor_key), self.batches)
+        design = Design.of(pd.Index(compared).get_indexer(conditions), donors, self.batches)
 
         n_controls, n_cases = np.bincount(design.is_case)
         units = "samples" if donor_key is None else "donors"
@@ -90,7 +102,7 @@ class Cohort:
             raise too_few
         return design, [str(label) for label in compared]
 
-    def donors(self, donor_key: str | None) -> np.ndarray:
+    def _donors(self, donor_key: str | None) -> np.ndarray:
         """A number for each sample's donor."""
         if donor_key is None:
             return np.arange(len(self.names))
@@ -112,6 +124,19 @@ class Cohort:
                 f"{self.names[mixed[0]]!r}. {remedy}"
             )
         return first.remove_unused_categories()
+
+
+def _labelled(adata: AnnData, groupby: str, rows: np.ndarray) -> tuple[np.ndarray, pd.Categorical]:
+    """Those of `rows` that have a label, and their labels."""
+    labels = read_labels(adata, groupby).array
+    rows = rows[labels.codes[rows] >= 0]
+    labels = labels[rows].remove_unused_categories()
+    if not 1 <= len(labels.categories) <= len(rows) // 3:
+        raise ValueError(
+            f".obs[{groupby!r}] makes {len(labels.categories):,} groups of {len(rows):,} cells. Pass as "
+            "groupby a column of cell types or clusters, or leave it out."
+        )
+    return rows, labels
 
 
 def _compared(conditions: pd.Categorical, key: str, control: Any, case: Any) -> list[Any]:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
+from anndata.utils import make_index_unique
 
 from .._read.cells import read_coordinates
 from .._read.matrix import read_expression, read_outside
-from ..samples.alignment import aligned
-from ..samples.genes import Genes
+from ..matching.batches import Batches
+from ..samples.alignment import aligned, halves_joined
+from ..samples.values import Values
 from .distances import Stored, is_result
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
     from .._read.cohort import Cohort
     from .._units import StatedUnits
+    from ..samples.states import States
 
 
 @dataclass(frozen=True)
@@ -33,40 +36,51 @@ class FromFit:
     def is_used(self) -> np.ndarray:
         return self.stored.used_cells
 
-    def profiles(self, rows: np.ndarray) -> np.ndarray:
-        """The cells as they were measured, with what sets their sample apart."""
-        profiles = self.stored.uncorrected[rows] if self._has_batches else self.stored.profiles(rows)
-        model = self.stored.geometry.model
-        return (model.scores(sparse.csr_array(profiles)) if model.basis is None else profiles).astype(
-            np.float64
-        )
+    def values(
+        self, rows: np.ndarray, layer: str | EllipsisType | None, units: StatedUnits | None
+    ) -> Values | None:
+        if layer is ... and self.stored.layer is None and self.stored.adata.X is None:
+            return None
+        expression = self.stored.expression(layer, units)
+        if expression.dropped is not None:
+            return Values(replace(expression, dropped=None), rows, expression.dropped)
+        return Values(expression, rows, read_outside(self.stored.adata, expression))
 
-    def integrated(self, cohort: Cohort) -> np.ndarray:
-        """The cells without that."""
-        if not (
-            self._has_batches and _is_within(self.stored.batches.cat.codes.to_numpy()[cohort.rows], cohort)
-        ):
+    def places(self, cohort: Cohort) -> np.ndarray:
+        """Where the cells lie once all that sets their sample apart is gone."""
+        if not self._has_integrated(cohort):
             raise ValueError(
                 f"The fit did not integrate the samples of .obs[{cohort.sample_key!r}], so a type that "
                 f"shifts would seem to vanish while another appears. Run {self.remedy} first, or pass "
                 "labels as groupby."
             )
-        return self.stored.geometry.model.directions(self.stored.profiles(cohort.rows))
+        directions = self.stored.geometry.model.directions(self.stored.profiles(cohort.rows))
+        return halves_joined(directions, self._scores(cohort.rows), cohort.samples)
 
-    def genes(
-        self, rows: np.ndarray, layer: str | EllipsisType | None, units: StatedUnits | None
-    ) -> Genes | None:
-        if layer is ... and self.stored.layer is None and self.stored.adata.X is None:
-            return None
-        expression = self.stored.expression(layer, units)
-        outside = (
-            read_outside(self.stored.adata, expression) if expression.dropped is None else expression.dropped
-        )
-        return Genes(replace(expression, dropped=None), rows, outside)
+    def profiles(self, cohort: Cohort, states: States, values: Values | None) -> np.ndarray:
+        """The cells as they were measured. While the fit's molecules are there, depth is kept out."""
+        model, names = self.stored.geometry.model, self.stored.adata.var_names
+        fitted = make_index_unique(pd.Index(self.stored.model_genes()))[model.genes]
+        genes, pseudocount = make_index_unique(names).get_indexer(fitted), model.scaling.pseudocount
+        if values is None or not values.are_counted or pseudocount is None or (genes < 0).any():
+            return self._scores(cohort.rows)
+        return values.linear_scores(Batches.of(states.leaves), genes, model.projection, pseudocount)
+
+    def _scores(self, rows: np.ndarray) -> np.ndarray:
+        model = self.stored.geometry.model
+        profiles = self.stored.uncorrected[rows] if self._has_batches else self.stored.profiles(rows)
+        return np.asarray(model.scores(profiles) if model.basis is None else profiles, dtype=np.float64)
 
     @property
     def _has_batches(self) -> bool:
         return self.stored.keys.uncorrected in self.stored.adata.obsm
+
+    def _has_integrated(self, cohort: Cohort) -> bool:
+        """Whether no batch of the fit holds cells of two samples."""
+        if not self._has_batches:
+            return False
+        batches = self.stored.batches.cat.codes.to_numpy()[cohort.rows]
+        return pd.Series(cohort.samples.codes).groupby(batches).nunique().max() == 1
 
 
 @dataclass(frozen=True)
@@ -78,25 +92,24 @@ class FromCoordinates:
     def is_used(self) -> np.ndarray:
         return ~np.isnan(self.points[:, 0])
 
-    def profiles(self, rows: np.ndarray) -> np.ndarray:
-        return self.points[rows]
-
-    def integrated(self, cohort: Cohort) -> np.ndarray:
-        return aligned(self.points[cohort.rows], cohort.samples)
-
-    def genes(
+    def values(
         self, rows: np.ndarray, layer: str | EllipsisType | None, units: StatedUnits | None
-    ) -> Genes | None:
+    ) -> Values | None:
         """There are none if `.X` is missing, or only a placeholder."""
         layer = None if layer is ... else layer
         if layer is None and (self.adata.X is None or self.adata.n_vars == 0):
             return None
         expression = read_expression(self.adata, layer, units=units, signed=True)
-        return (
-            Genes(expression, rows, read_outside(self.adata, expression))
-            if expression.n_detected.any()
-            else None
-        )
+        if not expression.n_detected.any():
+            return None
+        return Values(expression, rows, read_outside(self.adata, expression))
+
+    def places(self, cohort: Cohort) -> np.ndarray:
+        points = self.points[cohort.rows]
+        return halves_joined(aligned(points, cohort.samples), points, cohort.samples)
+
+    def profiles(self, cohort: Cohort, states: States, values: Values | None) -> np.ndarray:
+        return self.points[cohort.rows]
 
 
 def read_source(adata: AnnData, sample_key: str, use_rep: str | None, key: str) -> FromFit | FromCoordinates:
@@ -107,8 +120,3 @@ def read_source(adata: AnnData, sample_key: str, use_rep: str | None, key: str) 
     if not is_result(adata.uns.get(key)):
         raise ValueError(f"There are no singular vectors in .uns[{key!r}]. Run {remedy}, or pass use_rep.")
     return FromFit(Stored.of(adata, key), remedy)
-
-
-def _is_within(batches: np.ndarray, cohort: Cohort) -> bool:
-    """Whether no batch holds cells of two samples."""
-    return np.unique(np.c_[batches, cohort.samples.codes], axis=0).shape[0] == len(np.unique(batches))

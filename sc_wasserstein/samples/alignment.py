@@ -10,8 +10,8 @@ from .._matrices import directions_of
 from ..matching.batches import Batches
 from ..matching.correction import N_REGIONS, fit_correction
 
-#: The cells from which a correction is learned.
-N_CELLS = 20_000
+#: A correction is learned from this many cells, on this many axes.
+N_CELLS, N_AXES = 20_000, 40
 N_PASSES = 2
 
 
@@ -29,12 +29,13 @@ def halves_joined(directions: np.ndarray, profiles: np.ndarray, samples: Batches
     A sample finds its matches among the samples most like it. So where half a cohort has responded strongly,
     integration leaves two clusters for one type. The halves are found without the condition.
     """
-    directions, order = directions_of(directions), _shuffle(profiles)
+    order = _shuffle(profiles)
+    directions = directions_of(directions @ _leading_axes(directions[order[:N_CELLS]], N_AXES))
     centres = k_means(directions[order[:N_CELLS]], min(N_REGIONS, len(order)))
     regions = Batches.of(nearest_centre(directions, centres))
     shifts = samples.means(profiles - regions.means(profiles)[regions.codes])
-    _, axes = leading_eigenpairs((shifts.T * samples.sizes) @ shifts, 1)
-    halves = Batches((shifts @ axes.sum(axis=1) > 0).astype(int)[samples.codes], 2)
+    along = shifts @ _leading_axes(shifts * np.sqrt(samples.sizes[:, None]), 1)
+    halves = Batches((along.sum(axis=1) > 0).astype(int)[samples.codes], 2)
     for _ in range(N_PASSES):
         directions = _matched(directions, halves, order)
     return directions
@@ -47,6 +48,10 @@ def _matched(points: np.ndarray, batches: Batches, order: np.ndarray) -> np.ndar
         points[chosen], batches[chosen], np.ones(batches.n_batches), lambda cells: cells
     )
     return directions_of(correction(points, batches))
+
+
+def _leading_axes(points: np.ndarray, n_axes: int) -> np.ndarray:
+    return leading_eigenpairs(points.T.astype(np.float64) @ points, n_axes)[1]
 
 
 def _shuffle(points: np.ndarray) -> np.ndarray:

@@ -87,8 +87,8 @@ def moderated_test(design: Design, values: np.ndarray, noise: np.ndarray, level:
     Those that too few donors have are NaN.
     """
     by_donor, noise = (design.contrasts @ values).T, (abs(design.contrasts) @ noise).T
-    blocks = spans(len(noise), max(2**20 // (len(design.nuisance) + design.nuisance.shape[1] ** 2), 1))
-    estimates = [_estimate(design, by_donor[rows], noise[rows]) for rows in blocks]
+    blocks = spans(len(noise), max(2**17 // (len(design.nuisance) + design.nuisance.shape[1] ** 2), 1))
+    estimates = [_estimate(design, by_donor[rows].copy(), noise[rows].copy()) for rows in blocks]
     estimated = np.hstack([np.empty((4, 0)), *estimates])
     is_tested = estimated[-1] >= LEAST_FREEDOM
     columns = np.full((len(COLUMNS), len(noise)), np.nan)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from .._blas import one_blas_thread
-from .._read.annotation import gene_names, read_labels
+from .._read.annotation import gene_names
 from .._read.cohort import Cohort
 from .._store.sample_source import read_source
 from .._store.samples import GeneShifts, SampleParams, map_record, write_samples
 from .._store.target import writable
-from ..samples.alignment import halves_joined
+from .._workers import Workers
 from ..samples.comparison import Comparison
+from ..samples.genes import gene_shifts
 from ..samples.states import States
 from ..samples.tangents import Tangents, sample_map
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
     from .._units import StatedUnits
-    from ..samples.genes import Genes
+    from ..samples.values import Values
 
 N_MARKERS = 2
 
@@ -45,6 +45,7 @@ def compare_samples(
     gene_symbols: str | None = None,
     level: float = 0.95,
     key: str = "wsv",
+    n_jobs: int | None = None,
 ) -> None:
     """Find which samples are alike, which cells a condition makes more common, and which it changes.
 
@@ -81,6 +82,8 @@ def compare_samples(
         The coverage of the intervals.
     key
         The `key_added` of `tl.singular_vectors`. It replaces `"wsv"` in the names of the slots.
+    n_jobs
+        Threads; by default all cores. The result does not depend on it.
 
     Returns
     -------
@@ -102,29 +105,19 @@ def compare_samples(
     sw.get.abundance(cohort)
     ```
     """
+    workers = Workers(n_jobs)
     writable(adata)
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, not {level}.")
-    if condition_key is None and not (control is None and case is None):
-        raise ValueError("control and case are labels of a column. Pass its name as condition_key.")
     source = read_source(adata, sample_key, use_rep, key)
-    labels = None if groupby is None else read_labels(adata, groupby).where(source.is_used)
-    rows = np.flatnonzero(source.is_used if labels is None else labels.notna())
-    if not len(rows):
-        raise ValueError(
-            f"No cell has coordinates{'' if labels is None else ' and a label'}. Check your filters."
-        )
-    cohort = Cohort.read(adata, rows, sample_key, batch_key)
-    cohort.donors(donor_key)
-    design, compared = None, [None, None]
-    if condition_key is not None:
-        design, compared = cohort.design(condition_key, control, case, donor_key)
-    genes, symbols = source.genes(rows, layer, units), gene_names(adata, gene_symbols)
+    cohort = Cohort.read(adata, source.is_used, sample_key, batch_key, groupby)
+    design, (control, case) = cohort.design(condition_key, control, case, donor_key)
+    values, symbols = source.values(cohort.rows, layer, units), gene_names(adata, gene_symbols)
     params = SampleParams(
         sample_key=sample_key,
         condition_key=condition_key,
-        control=compared[0],
-        case=compared[1],
+        control=control,
+        case=case,
         donor_key=donor_key,
         batch_key=batch_key,
         groupby=groupby,
@@ -133,31 +126,31 @@ def compare_samples(
     )
 
     with one_blas_thread():
-        profiles = source.profiles(rows)
-        if labels is None:
-            states = States.learn(halves_joined(source.integrated(cohort), profiles, cohort.samples))
-            names = _named_by_markers(states, genes, symbols)
+        if cohort.labels is None:
+            states = States.learn(source.places(cohort))
+            names = _named_by_markers(states, values, symbols)
         else:
-            given = labels.iloc[rows].cat.remove_unused_categories().cat
-            states, names = States.given(given.codes.to_numpy(int)), given.categories.astype(str)
-        tangents = Tangents.of(profiles, cohort.samples, states)
-        record = map_record(
-            params, cohort, states, names, tangents.cells, *sample_map(tangents, states, cohort.batches)
-        )
-        found = None if design is None else Comparison.of(design, tangents, states, level)
-        if design is not None and found is not None and genes is not None:
-            groups = found.explained
-            record["genes"] = GeneShifts(
-                groups=names[groups].to_numpy(object),
-                genes=symbols.to_numpy(object),
-                are_fold_changes=genes.are_counted,
-                columns=genes.shifts(design, cohort.samples, list(map(states.cells, groups)), level),
+            states, names = (
+                States.given(cohort.labels.codes.astype(int)),
+                cohort.labels.categories.astype(str),
             )
-    write_samples(adata, key, record, rows, states, found)
+        tangents = Tangents.of(source.profiles(cohort, states, values), cohort.samples, states)
+        distances, coordinates = sample_map(tangents, states, cohort.batches)
+        record = map_record(params, cohort, states, names, tangents.cells, distances, coordinates)
+        found = None if design is None else Comparison.of(design, tangents, states, level)
+        if design is not None and found is not None and values is not None:
+            cells = [states.cells(state) for state in found.explained]
+            record["genes"] = GeneShifts(
+                groups=names[found.explained].to_numpy(object),
+                genes=symbols.to_numpy(object),
+                are_fold_changes=values.are_counted,
+                columns=gene_shifts(values, design, cohort.samples, cells, level, workers),
+            )
+    write_samples(adata, key, record, cohort.rows, states, found)
 
 
-def _named_by_markers(states: States, genes: Genes | None, symbols: pd.Index) -> pd.Index:
-    if genes is None:
+def _named_by_markers(states: States, values: Values | None, symbols: pd.Index) -> pd.Index:
+    if values is None:
         return pd.RangeIndex(len(states)).astype(str)
-    markers = genes.markers(states, N_MARKERS)
-    return pd.Index([f"{state}: {', '.join(symbols[chosen])}" for state, chosen in enumerate(markers)])
+    markers = values.markers(states, N_MARKERS)
+    return pd.Index([f"{state}: {', '.join(symbols[genes])}" for state, genes in enumerate(markers)])
