@@ -55,7 +55,7 @@ class FromFit:
                 "labels as groupby."
             )
         directions = self.stored.geometry.model.directions(self.stored.profiles(cohort.rows))
-        return halves_joined(directions, self._scores(cohort.rows), cohort.samples)
+        return halves_joined(directions, cohort.samples)
 
     def profiles(self, cohort: Cohort, states: States, values: Values | None) -> np.ndarray:
         """The cells as they were measured. While the fit's molecules are there, depth is kept out."""
@@ -105,8 +105,7 @@ class FromCoordinates:
         return Values(expression, rows, read_outside(self.adata, expression))
 
     def places(self, cohort: Cohort) -> np.ndarray:
-        points = self.points[cohort.rows]
-        return halves_joined(aligned(points, cohort.samples), points, cohort.samples)
+        return halves_joined(aligned(self.points[cohort.rows], cohort.samples), cohort.samples)
 
     def profiles(self, cohort: Cohort, states: States, values: Values | None) -> np.ndarray:
         return self.points[cohort.rows]

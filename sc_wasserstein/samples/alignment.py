@@ -23,18 +23,18 @@ def aligned(points: np.ndarray, samples: Batches) -> np.ndarray:
     return _matched(np.c_[centred, np.ones(len(points))], samples, _shuffle(points))
 
 
-def halves_joined(directions: np.ndarray, profiles: np.ndarray, samples: Batches) -> np.ndarray:
-    """Integrated `directions`, once the two sides of the samples' largest shift have been matched too.
+def halves_joined(directions: np.ndarray, samples: Batches) -> np.ndarray:
+    """Integrated `directions`, once the two halves of the cohort that still differ most are matched too.
 
     A sample finds its matches among the samples most like it. So where half a cohort has responded strongly,
     integration leaves two clusters for one type. The halves are found without the condition.
     """
-    order = _shuffle(profiles)
+    order = _shuffle(directions)
     directions = directions_of(directions @ _leading_axes(directions[order[:N_CELLS]], N_AXES))
-    centres = k_means(directions[order[:N_CELLS]], min(N_REGIONS, len(order)))
-    regions = Batches.of(nearest_centre(directions, centres))
-    shifts = samples.means(profiles - regions.means(profiles)[regions.codes])
-    along = shifts @ _leading_axes(shifts * np.sqrt(samples.sizes[:, None]), 1)
+    regions = nearest_centre(directions, k_means(directions[order[:N_CELLS]], min(N_REGIONS, len(order))))
+    make_up = np.sqrt(samples.means(np.eye(N_REGIONS, dtype=np.float32)[regions]))
+    make_up -= np.average(make_up, axis=0, weights=samples.sizes)
+    along = make_up @ _leading_axes(make_up * np.sqrt(samples.sizes[:, None]), 1)
     halves = Batches((along.sum(axis=1) > 0).astype(int)[samples.codes], 2)
     for _ in range(N_PASSES):
         directions = _matched(directions, halves, order)

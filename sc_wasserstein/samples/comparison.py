@@ -9,7 +9,7 @@ import numpy as np
 
 from .counts import fold_changes, steady_sizes
 from .donors import positions, responses
-from .multiplicity import clearest_states, combined_p_value, prior_weights, weighted_q_values
+from .multiplicity import clearest_states, combined_p_value, weighted_q_values
 from .shifts import Shifts
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Comparison:
 
     @classmethod
     def of(cls, design: Design, samples: Tangents, states: States, level: float) -> Comparison:
-        arms, weights = samples.pooled(design.pooling), prior_weights(states)
+        arms, weights = samples.pooled(design.pooling), states.weights
         abundance = fold_changes(design, arms.cells, steady_sizes(arms.leaf_cells)[:, None], level)
         shifts = Shifts.of(design, arms)
         of_abundance, of_shift = abundance["p_value"], shifts.p_values

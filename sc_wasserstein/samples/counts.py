@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 #: The least squared coefficient of variation that a count is believed to have between samples.
 LEAST_DISPERSION = 0.01
+N_ROUNDS = 4
 
 
 def steady_sizes(counts: np.ndarray, is_measured: np.ndarray | bool = True) -> np.ndarray:
@@ -20,13 +21,20 @@ def steady_sizes(counts: np.ndarray, is_measured: np.ndarray | bool = True) -> n
 
     Shares of a total all fall when one rises. Against the steady columns, only that one changes.
     """
-    is_measured = np.broadcast_to(is_measured, counts.shape)
+    is_measured, totals = np.broadcast_to(is_measured, counts.shape).astype(float), counts.sum(axis=0)
     sizes = counts.sum(axis=1)
-    for _ in range(2):
-        ratios, _ = _over_expected(counts, sizes[:, None] * is_measured)
-        variances = sizes @ (is_measured * np.square(ratios - 1)) / (sizes @ is_measured).clip(1e-100)
-        weights = is_measured * counts.any(axis=0) / (variances + LEAST_DISPERSION)
-        sizes = sizes * np.vecdot(weights, ratios) / weights.sum(axis=1).clip(1e-100)
+    variances = 1 + len(counts) / totals.clip(1e-100)  # at first, no column is trusted for being large
+    for _ in range(N_ROUNDS):
+        relative, weights = counts * ((sizes @ is_measured) / totals.clip(1e-100)), (totals > 0) / variances
+        sizes = relative @ weights / (is_measured @ weights).clip(1e-100)
+        # The mean of (count / expected − 1)², in which a row weighs as much as its size.
+        squares = (
+            (1 / sizes.clip(1e-100))
+            @ np.square(counts)
+            * (sizes @ is_measured)
+            / np.square(totals.clip(1e-100))
+        )
+        variances = (squares - 1).clip(0) + LEAST_DISPERSION
     return sizes
 
 
@@ -37,7 +45,8 @@ def log_ratios(counts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.nd
     log(1 + λ(ratio − 1)) / λ is linear where sampling makes up the variance, and the logarithm where the
     samples' own differences do, if λ is their share of it. `sizes` broadcast to the counts.
     """
-    ratios, expected = _over_expected(counts, sizes)
+    expected = sizes * (counts.sum(axis=0) / sizes.sum(axis=0).clip(1e-100))
+    ratios = np.divide(counts, expected, out=np.ones(counts.shape), where=expected > 0)
     n_rows, total = (expected > 0).sum(axis=0), expected.sum(axis=0).clip(1e-100)
     pearson = (expected * np.square(ratios - 1)).sum(axis=0)
     dispersion = np.maximum((pearson - (n_rows - 1)) / total, LEAST_DISPERSION)
@@ -53,9 +62,3 @@ def fold_changes(
     """The test of each column of `counts`, which has a row for each arm. Effects are to base 2."""
     logs, noise = log_ratios(counts, sizes)
     return moderated_test(design, logs / np.log(2), noise / np.log(2) ** 2, level)
-
-
-def _over_expected(counts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The counts over those expected, or one where none are; and those expected."""
-    expected = sizes * (counts.sum(axis=0) / sizes.sum(axis=0).clip(1e-100))
-    return np.divide(counts, expected, out=np.ones(counts.shape), where=expected > 0), expected

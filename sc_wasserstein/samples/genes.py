@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._gaps import measured_genes
+from .._units.record import PANEL_GENES
 from ..trends.inference.gene_effects import q_values
 from .counts import fold_changes, steady_sizes
 from .regression import COLUMNS, moderated_test
@@ -44,14 +45,13 @@ def _fold_changes(
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """`is_measured` is arms by genes, and false where an outer join has filled a gene with zeros."""
     counts = design.pooling @ values.sums(samples, cells, values.molecules) * is_measured
+    if values.outside.any() and counts.shape[1] < PANEL_GENES:  # all the genes of a panel may respond
+        outside = np.bincount(samples.codes[cells], values.outside[values.rows[cells]], samples.n_batches)
+        sizes = counts.sum(axis=1) + design.pooling @ outside
+    else:
+        sizes = steady_sizes(counts, is_measured)
     tested = np.flatnonzero(counts.sum(axis=0).round() >= LEAST_MOLECULES)
-    counts, is_measured = counts[:, tested], is_measured[:, tested]
-    # In a panel of genes that all respond, only the molecules outside it show the depth.
-    outside = design.pooling @ np.bincount(
-        samples.codes[cells], values.outside[values.rows[cells]], samples.n_batches
-    )
-    sizes = steady_sizes(np.c_[counts, outside], np.c_[is_measured, outside > 0])
-    return tested, fold_changes(design, counts, sizes[:, None] * is_measured, level)
+    return tested, fold_changes(design, counts[:, tested], sizes[:, None] * is_measured[:, tested], level)
 
 
 def _differences(

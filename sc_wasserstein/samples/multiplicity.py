@@ -13,11 +13,6 @@ if TYPE_CHECKING:
 SHARED = 0.5
 
 
-def prior_weights(states: States) -> np.ndarray:
-    """Each state's part of the error rate. It grows with its cells, and with the scales that it lasts for."""
-    return states.n_scales * np.sqrt(np.bincount(states.leaves) @ states.members)
-
-
 def weighted_q_values(p_values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Benjamini and Hochberg's with prior weights, among the p-values that are not NaN."""
     tested = np.flatnonzero(~np.isnan(p_values))
@@ -35,7 +30,7 @@ def clearest_states(states: States, effects: np.ndarray, p_values: np.ndarray) -
     """
     of_state, of_leaf = effects[states.paths], effects[states.paths[-1]]
     is_apart = np.vecdot(of_leaf, of_state) < SHARED * np.vecdot(of_state, of_state)
-    scores = np.nan_to_num(p_values / prior_weights(states), nan=np.inf)[states.paths]
+    scores = np.nan_to_num(p_values / states.weights, nan=np.inf)[states.paths]
     best = np.where(is_apart, np.inf, scores).argmin(axis=0)
     return states.paths[best, np.arange(len(best))]
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from .._workers import spans
-from ..trends.inference.disagreement import Disagreement
+from .moderation import Errors
 
 if TYPE_CHECKING:
     from .design import Design
@@ -83,7 +82,6 @@ def donor_variances(design: Design, values: np.ndarray, noise: np.ndarray) -> np
 def moderated_test(design: Design, values: np.ndarray, noise: np.ndarray, level: float) -> dict[str, Any]:
     """The `COLUMNS` for each column of `values`, which have a row for each arm and this sampling variance.
 
-    A few donors say little about how much one quantity varies, so all quantities share what they show.
     Those that too few donors have are NaN.
     """
     by_donor, noise = (design.contrasts @ values).T, (abs(design.contrasts) @ noise).T
@@ -94,10 +92,8 @@ def moderated_test(design: Design, values: np.ndarray, noise: np.ndarray, level:
     columns = np.full((len(COLUMNS), len(noise)), np.nan)
     if is_tested.any():
         effect, sampling, scatter, freedom = estimated[:, is_tested]
-        between = Disagreement.fit(scatter, sampling, freedom[:, None], abundance=-sampling)
-        errors = np.sqrt(sampling[:, None] + between.variances)
-        margin = _margin(errors, between.probabilities, level)
-        p_value = _tails(abs(effect), errors, between.probabilities)
+        errors = Errors.fit(scatter, sampling, freedom)
+        margin, p_value = errors.margin(level), errors.chance_beyond(abs(effect))
         columns[:, is_tested] = effect, effect - margin, effect + margin, p_value
     return dict(zip(COLUMNS, columns, strict=True))
 
@@ -116,17 +112,3 @@ def _without_nuisance(
 ) -> np.ndarray:
     loads = (weights * values) @ nuisance
     return values - (inverse @ loads[..., None])[..., 0] @ nuisance.T
-
-
-def _tails(sizes: np.ndarray, errors: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """The chance of exceeding each size, under a mixture of centred normal laws."""
-    return np.vecdot(probabilities, 2 * special.ndtr(-sizes[:, None] / errors)).clip(1e-300, 1)
-
-
-def _margin(errors: np.ndarray, probabilities: np.ndarray, level: float) -> np.ndarray:
-    """The size that such a mixture exceeds with chance 1 − `level`. Newton's steps rise to it from below."""
-    margin = special.ndtri((1 + level) / 2) / np.vecdot(probabilities, 1 / errors) / 2
-    for _ in range(7):
-        density = np.vecdot(probabilities, np.exp(-np.square(margin[:, None] / errors) / 2) / errors)
-        margin += (_tails(margin, errors, probabilities) - (1 - level)) / (np.sqrt(2 / np.pi) * density)
-    return margin

@@ -57,9 +57,9 @@ class States:
         return np.eye(len(self))[self.paths].max(axis=0)
 
     @property
-    def n_scales(self) -> np.ndarray:
-        """For each state, the number of scales at which it is one."""
-        return np.bincount(np.concatenate([np.unique(cut) for cut in self.paths]))
+    def weights(self) -> np.ndarray:
+        """Each state's share of the cells, times the share of the scales that it lasts for. They sum to one."""
+        return np.bincount(self.paths[:, self.leaves].ravel()) / (len(self.paths) * len(self.leaves))
 
     @property
     def main(self) -> np.ndarray:

@@ -63,7 +63,7 @@ class Tangents:
 def sample_map(tangents: Tangents, states: States, batches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The chords between the samples' directions, and coordinates. `batches` counts their cells by batch."""
     cells, sizes = tangents.cells, tangents.leaf_cells.sum(axis=1)
-    shares = cells.sum(axis=0) / sizes.sum() * states.n_scales / len(states.paths)
+    shares = states.weights
     growth = np.log2(cells + sizes[:, None] / sizes.mean())
     growth -= (growth @ shares)[:, None]
     displacements = tangents.moved / (cells + FEW_CELLS)[..., None]

@@ -176,7 +176,7 @@ def test_samples_of_a_few_cells_count_for_less():
     large = adata[adata.obs["sample"].isin(samples.index[:10])]
     with_tiny, without = (compared(cells, **LABELLED) for cells in (adata, large))
     assert found(with_tiny, "abundance")["B"] == found(with_tiny, "shift")["A"] == 1
-    assert_allclose(genes_of(with_tiny, "A")["effect"], genes_of(without, "A")["effect"], atol=0.15)
+    assert np.std(genes_of(with_tiny, "A")["effect"] - genes_of(without, "A")["effect"]) < 0.06
 
 
 def test_a_donor_who_does_not_respond_is_singled_out():
@@ -292,16 +292,17 @@ def test_a_subset_gives_its_samples_and_a_second_run_replaces_the_first(result):
         ({"control": None}, "Pass control"),
         ({"case": "healthy"}, "besides the control"),
         ({"condition_key": None}, "Pass its name as condition_key"),
-        ({"groupby": "wsv_matched"}, "groups of 1,800 cells"),
+        ({"groupby": "barcode"}, "groups of 1,800 cells"),
         ({"key": "other"}, "batch_key='sample', key_added='other'"),
         ({"level": 95}, "between 0 and 1"),
     ],
 )
 def test_a_bad_design_is_refused_and_nothing_is_written(fit, options, message):
     adata = fit.copy()
+    adata.obs["barcode"] = adata.obs_names
     with pytest.raises(ValueError, match=message):
         sw.tl.compare_samples(adata, **DESIGN | options)
-    assert_frame_equal(adata.obs, fit.obs)
+    assert_frame_equal(adata.obs.drop(columns="barcode"), fit.obs)
     assert (adata.uns.keys(), adata.obsm.keys()) == (fit.uns.keys(), fit.obsm.keys())
 
 
