@@ -11,6 +11,7 @@ nav:
       - choosing.md
       - guides/one-sample.md
       - guides/several-samples.md
+      - guides/comparing-samples.md
       - guides/predicting-a-response.md
       - guides/a-screen.md
       - guides/testing-an-effect.md
@@ -23,6 +24,7 @@ nav:
       - methods/distances.md
       - methods/modules.md
       - methods/batches.md
+      - methods/samples.md
       - methods/prediction.md
       - methods/inputs.md
       - methods/effects.md
@@ -30,6 +32,7 @@ nav:
   - Benchmarks:
       - benchmarks/distances.md
       - benchmarks/batches.md
+      - benchmarks/samples.md
       - benchmarks/prediction.md
       - benchmarks/inference.md
       - benchmarks/speed.md

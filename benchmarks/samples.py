@@ -56,7 +56,7 @@ def named(adata):
 
 
 def with_random_status(adata, seed, n_a_side=None):
-    """Within each batch, samples are cases and controls in turn. With `n_a_side`, only so many of one batch."""
+    """Each batch's samples are cases and controls in turn. With `n_a_side`, only so many of one batch."""
     samples = adata.obs.drop_duplicates("sample").sample(frac=1, random_state=seed)
     if n_a_side:
         samples = samples[samples["batch"] == samples["batch"].iloc[0]].head(2 * n_a_side)

@@ -26,7 +26,7 @@ class Errors:
     def fit(cls, scatter: np.ndarray, sampling: np.ndarray, freedom: np.ndarray) -> Errors:
         """Take each `scatter` for an unknown multiple of its `sampling` variance, times χ² / `freedom`.
 
-        The multiples have a prior on a grid, which each quantity learns from others that are as well measured.
+        The multiples have a prior on a grid, which each learns from others that are as well measured.
         """
         ratios = scatter / sampling
         grid = 2 ** np.arange(0, np.log2(1 + ratios.max()) + 12, 0.5)

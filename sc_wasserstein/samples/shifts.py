@@ -64,7 +64,7 @@ def rotation_test(values: np.ndarray, contrast: np.ndarray, n_free: int) -> floa
     """The chance that a random unit vector picks up as much of `values` as `contrast` does.
 
     Both lie in a space of `n_free` dimensions, among the donors. This is a permutation test with all
-    rotations for permutations, so a handful of donors can give a small p-value (Langsrud, 2005). Axes
+    rotations for permutations, so a handful of donors can give a small p-value. Axes
     along which donors differ anyway are damped, as in a regularised Hotelling's test.
     """
     n_free = int(n_free)

@@ -58,7 +58,7 @@ class States:
 
     @property
     def weights(self) -> np.ndarray:
-        """Each state's share of the cells, times the share of the scales that it lasts for. They sum to one."""
+        """Each state's share of the cells, times that of the scales which it lasts for. They sum to one."""
         return np.bincount(self.paths[:, self.leaves].ravel()) / (len(self.paths) * len(self.leaves))
 
     @property
