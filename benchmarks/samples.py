@@ -244,7 +244,7 @@ def by_deseq(adata):
     fit.deseq2()
     wald = DeseqStats(fit, contrast=["status", "case", "control"], quiet=True, n_cpus=1)
     wald.summary()
-    return wald.results_df.rename(columns={"padj": "q_value", "log2FoldChange": "effect"})
+    return wald.results_df.rename(columns={"padj": "q_value"})
 
 
 def genes():
@@ -257,8 +257,7 @@ def genes():
         rival = by_deseq(adata[adata.obs["cell_type"] == cell_type])
         for method, table in (("compare_samples", ours), ("PyDESeq2", rival)):
             is_true = table.index[table["q_value"] < FOUND].isin(truth)
-            effect = table.loc[truth, "effect"].mean()
-            rows[seed, method] = {"true": is_true.sum(), "false": (~is_true).sum(), "effect": effect}
+            rows[seed, method] = {"true": is_true.sum(), "false": (~is_true).sum()}
     return pd.DataFrame(rows).T.groupby(level=1).mean()
 
 

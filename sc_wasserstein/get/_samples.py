@@ -127,7 +127,9 @@ def _constant_columns(adata: AnnData, sample_key: str, prefix: str) -> pd.DataFr
     firsts = firsts[np.argsort(codes[firsts])]
 
     def is_constant(column: pd.Series) -> bool:
-        values = pd.factorize(column.astype(str) if column.dtype == object else column)[0]  # lists have no hash
+        values = pd.factorize(column.astype(str) if column.dtype == object else column)[
+            0
+        ]  # lists have no hash
         return bool((values == values[firsts[codes]])[codes >= 0].all())
 
     kept = [name for name in obs.columns if not str(name).startswith(prefix) and is_constant(obs[name])]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .states import States
     from .tangents import Tangents
 
+#: The q-value under which a shift is worth explaining.
 CLEAR = 0.1
 
 
@@ -40,7 +41,7 @@ class Comparison:
     def of(cls, design: Design, samples: Tangents, states: States, level: float) -> Comparison:
         arms, weights = samples.pooled(design.pooling), states.weights
         abundance = fold_changes(design, arms.cells, steady_sizes(arms.leaf_cells)[:, None], level)
-        shifts = Shifts.of(design, arms)
+        gaps, shifts = abundance.pop("gap"), Shifts.of(design, arms)
         of_abundance, of_shift = abundance["p_value"], shifts.p_values
         shift_q, shift_from = (
             weighted_q_values(of_shift, weights),
@@ -55,7 +56,7 @@ class Comparison:
                 "shift_p_value": of_shift,
                 "shift_q_value": shift_q,
             },
-            abundance_from=clearest_states(states, abundance["effect"][:, None], of_abundance),
+            abundance_from=clearest_states(states, gaps[:, None], of_abundance),
             shift_from=shift_from,
             explained=np.union1d(states.main, shift_from[shift_q[shift_from] < CLEAR]),
             p_value=combined_p_value(np.r_[of_abundance, of_shift], np.r_[weights, weights]),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,27 +39,54 @@ def steady_sizes(counts: np.ndarray, is_measured: np.ndarray | bool = True) -> n
     return sizes
 
 
-def log_ratios(counts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each count over what its size predicts, as a logarithm; and the variance of that from sampling.
+@dataclass(frozen=True)
+class SoftLogs:
+    """Each count over what its size predicts, as log(1 + λ(ratio − 1)) / λ.
 
     The logarithm of a small count is too low, so that small samples would seem to lack whatever is rare.
-    log(1 + λ(ratio − 1)) / λ is linear where sampling makes up the variance, and the logarithm where the
-    samples' own differences do, if λ is their share of it. `sizes` broadcast to the counts.
+    This is linear where sampling makes up the variance, and the logarithm where the samples' own
+    differences do, if λ is their share of it.
     """
-    expected = sizes * (counts.sum(axis=0) / sizes.sum(axis=0).clip(1e-100))
-    ratios = np.divide(counts, expected, out=np.ones(counts.shape), where=expected > 0)
-    n_rows, total = (expected > 0).sum(axis=0), expected.sum(axis=0).clip(1e-100)
-    pearson = (expected * np.square(ratios - 1)).sum(axis=0)
-    dispersion = np.maximum((pearson - (n_rows - 1)) / total, LEAST_DISPERSION)
-    noise = np.divide(1, expected, out=np.full(counts.shape, np.inf), where=expected > 0)
-    weights = 1 / (dispersion + noise)
-    share = dispersion * weights.sum(axis=0) / n_rows.clip(1) + 1e-9
-    return np.log1p(share * (ratios - 1)) / share, noise
+
+    values: np.ndarray
+    #: Their variances from sampling, and the inverses of their whole variances.
+    noise: np.ndarray
+    weights: np.ndarray
+    #: For each column, λ and the sum of the counts.
+    share: np.ndarray
+    total: np.ndarray
+
+    @classmethod
+    def of(cls, counts: np.ndarray, sizes: np.ndarray) -> SoftLogs:
+        """`sizes` broadcast to the counts."""
+        total = counts.sum(axis=0)
+        expected = sizes * (total / sizes.sum(axis=0).clip(1e-100))
+        ratios = np.divide(counts, expected, out=np.ones(counts.shape), where=expected > 0)
+        n_rows, pearson = (expected > 0).sum(axis=0), (expected * np.square(ratios - 1)).sum(axis=0)
+        dispersion = np.maximum((pearson - (n_rows - 1)) / total.clip(1e-100), LEAST_DISPERSION)
+        noise = np.divide(1, expected, out=np.full(counts.shape, np.inf), where=expected > 0)
+        weights = 1 / (dispersion + noise)
+        share = dispersion * weights.sum(axis=0) / n_rows.clip(1) + 1e-9
+        return cls(np.log1p(share * (ratios - 1)) / share, noise, weights, share, total)
+
+    def as_fold_changes(self, gaps: np.ndarray, is_case: np.ndarray) -> np.ndarray:
+        """The log₂ fold changes that put the cases so far above the controls. Each side gets half a count."""
+        weight = self.weights.sum(axis=0).clip(1e-100)
+        mean, of_cases = (self.weights * self.values).sum(axis=0) / weight, is_case @ self.weights / weight
+        cases, controls = (
+            (1 + np.expm1((self.share * level).clip(max=50)) / self.share).clip(0) + 1 / self.total.clip(1)
+            for level in (mean + (1 - of_cases) * gaps, mean - of_cases * gaps)
+        )
+        return np.log2(cases / controls)
 
 
 def fold_changes(
     design: Design, counts: np.ndarray, sizes: np.ndarray, level: float
 ) -> dict[str, np.ndarray]:
-    """The test of each column of `counts`, which has a row for each arm. Effects are to base 2."""
-    logs, noise = log_ratios(counts, sizes)
-    return moderated_test(design, logs / np.log(2), noise / np.log(2) ** 2, level)
+    """The test of each column of `counts`, which has a row for each arm; and its `gap` in `SoftLogs`."""
+    logs = SoftLogs.of(counts, sizes)
+    found = moderated_test(design, logs.values, logs.noise, level)
+    effect, low, high = logs.as_fold_changes(
+        np.array([found["effect"], found["low"], found["high"]]), design.is_case
+    )
+    return {"effect": effect, "low": low, "high": high, "p_value": found["p_value"], "gap": found["effect"]}

@@ -71,6 +71,15 @@ def test_small_counts_of_small_samples_are_no_fold_change(n):
     assert 0.02 < np.mean(found["p_value"] < 0.05) < 0.075
 
 
+@pytest.mark.parametrize(("count", "effect"), [(10, 1), (10, 4), (100, 7), (3000, 2)])
+def test_intervals_hold_the_fold_change_however_small_the_counts(count, effect):
+    rng, sizes = np.random.default_rng(0), np.linspace(0.5, 2, 16)[:, None]
+    means = sizes * count * 2.0 ** (effect * (np.arange(16)[:, None] % 2 - 1))
+    found = fold_changes(design_of(16), rng.poisson(means * rng.gamma(10, 0.1, (16, 300))), sizes, 0.95)
+    assert np.mean((found["low"] < effect) & (effect < found["high"])) > (0.9 if effect < 5 else 0.75)
+    assert np.median(found["effect"]) == pytest.approx(effect, rel=0.1)
+
+
 def test_a_state_of_one_donor_is_no_fold_change():
     counts = np.zeros((200, 1))
     counts[0] = 500
