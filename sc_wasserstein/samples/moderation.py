@@ -10,8 +10,9 @@ from scipy import special
 from ..trends.priors import fit_prior, posterior
 
 PER_PRIOR = 1000
-#: Imaginary quantities at each point of the grid. Alone, they give Student's test.
-IMAGINED = 0.2
+#: Imaginary quantities at each point of the grid. Alone, they give Student's test. They are many, since the
+#: real ones share their donors, and so say less than their number suggests.
+IMAGINED = 2.0
 EM_STEPS = 50
 
 
