@@ -135,7 +135,7 @@ def test_depth_and_small_samples_are_no_effect():
 def test_pairs_see_past_the_differences_between_donors():
     adata = cohort(samples_of(12, paired=True), shift={"A": 1.7}, donor_sd=0.5)
     paired, unpaired = (genes_of(compared(adata, **LABELLED, donor_key=key), "A") for key in ("donor", None))
-    assert (paired.loc[SHIFTED, "q_value"] < 0.05).mean() > 0.7
+    assert (paired.loc[SHIFTED, "q_value"] < 0.05).sum() > 6
     assert (unpaired["q_value"] < 0.05).sum() <= 2
 
 
