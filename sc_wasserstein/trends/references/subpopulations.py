@@ -77,7 +77,7 @@ class Subpopulations:
     def match(self, baseline: np.ndarray) -> MatchedBaseline:
         """A reference's baseline, given by its coordinates, beside these subpopulations.
 
-        A loose plan finds how much the target uses of each cluster. Left at that, it would pick the cells that
+        A loose plan finds how much the target uses each cluster. Left at that, it would pick the cells that
         look most like the target's by chance, and their return to the mean would pass for a response.
         """
         points = baseline @ self.axes
