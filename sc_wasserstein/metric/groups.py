@@ -146,7 +146,9 @@ def _divergences(
     # Two samples of one population share their noise. A few cells hardly show it, so all cells help.
     squares = np.add.outer(*[freedom * spread**2] * 2) + PRIOR_PAIRS * overall.spread**2
     pooled = np.sqrt(squares / (np.add.outer(freedom, freedom) + PRIOR_PAIRS))
-    error = pooled * np.add.outer(1 / sizes, 1 / sizes) / np.sqrt(2)  # as for an unbiased energy distance
+    # But two alike cells in a small group look like a cluster, and only its own spread shows that.
+    each = np.maximum(pooled, spread[:, None]) / sizes[:, None]
+    error = (each + each.T) / np.sqrt(2)  # as for an unbiased energy distance
     gaps = (np.add.outer(cohesion, cohesion) / 2 - overlaps).clip(min=1e-30)
     # Zero within the noise, and untouched beyond twice that, or small groups would be near to everything.
     supported = np.triu(divergences.clip(min=0) * (2 - 2 * N_ERRORS * error / gaps).clip(0, 1), 1)
