@@ -73,10 +73,24 @@ def predictions(call, adata):
         call(plot, effect)
 
 
+def samples(call, adata):
+    """Eight donors are dealt at random, each with both conditions."""
+    adata.obs["dealt"] = pd.Categorical(pd.RangeIndex(adata.n_obs) % 8).rename_categories(str)
+    adata.obs["sample"] = adata.obs["dealt"].astype(str) + adata.obs["condition"].astype(str)
+    design = {"sample_key": "sample", "condition_key": "condition", "control": "ctrl", "donor_key": "dealt"}
+    call(sw.tl.compare_samples, adata, groupby="cell_type", **design)
+    call(sw.pl.gene_shifts, adata, "NK")
+    tables = (sw.get.samples, sw.get.abundance, sw.get.gene_shifts)
+    plots = (sw.pl.sample_map, sw.pl.sample_distances, sw.pl.abundance, sw.pl.shifts, sw.pl.donor_responses)
+    for function in (*tables, *plots):
+        call(function, adata)
+
+
 def tour(adata):
     seconds = Stopwatch()
     distances(seconds, adata)
     predictions(seconds, adata)
+    samples(seconds, adata)
     assert not (untimed := set(PUBLIC.values()) - set(seconds)), f"Add {untimed} to the tour."
     return seconds
 
