@@ -1,3 +1,5 @@
+import signal
+
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import pytest
@@ -36,3 +38,11 @@ def client():
     }
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         yield client
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _hear_ctrl_c():
+    """A shell makes its background jobs ignore it, and some tests send it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._matrices import spread
-from .._read.annotation import read_table
+from .._read.annotation import read_table, require_one_modality
 from .keys import SampleKeys
 from .versions import FORMAT_VERSION, storable, up_to_date
 
@@ -130,6 +130,7 @@ def write_samples(
 
 def read_samples(adata: AnnData, key: str, *, tested: bool = False) -> SamplesRecord:
     """The record in today's format. With `tested`, it must be of a condition."""
+    require_one_modality(adata)
     name = SampleKeys.of(key).record
     if name not in adata.uns:
         raise ValueError(f"There is no .uns[{name!r}]. Run sw.tl.compare_samples(adata, sample_key=...).")
