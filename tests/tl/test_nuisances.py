@@ -254,3 +254,9 @@ def test_a_drug_on_a_plate_without_controls_is_named():
     adata.obs["state"] += adata.obs["plate"]
     with pytest.warns(sw.DataWarning, match="No reference is left for 2"):
         assert set(response(adata, control=0, batch_key="plate")["state"]) == {1}
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+@pytest.mark.parametrize("shares", [(0.2, 0.2, 0.6, 0.6), (0.2, 0.5, 0.7, 0.3)])
+def test_a_type_keeps_its_weight_however_its_later_cells_are_clustered(shares, seed):
+    assert n_found(effects(experiment(size=600, shares=shares, fold=8, seed=seed))) <= 3

@@ -60,7 +60,7 @@ class Mixes:
             states = [baseline.clusters, baseline.follow(after)[0]]
             likeness = baseline.weights() @ np.eye(len(baseline.usage))[baseline.clusters]
             ratios = [
-                1 + parts.support * (_ratios(share @ likeness, len(cells), state) - 1)
+                1 + parts.support * (_ratios(share @ likeness, len(cells), state, baseline.spread) - 1)
                 for share, cells, state in zip(shares, own, states, strict=True)
             ]
             like_with_like += [_masses(ratio[state]) for ratio, state in zip(ratios, states, strict=True)]
@@ -68,14 +68,19 @@ class Mixes:
         return cls(like_with_like, from_baseline)
 
 
-def _ratios(wanted: np.ndarray, n_wanted: int, clusters: np.ndarray) -> np.ndarray:
-    """Each cluster's `wanted` share over its own, as far as sampling does not explain the difference."""
+def _ratios(wanted: np.ndarray, n_wanted: int, clusters: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Each cluster's `wanted` share over its own, as far as sampling does not explain the difference.
+
+    The share of a cluster that has no cells goes to those of its type, over which `spread` evens out a mass.
+    """
     own = np.bincount(clusters, minlength=len(wanted)) / len(clusters)
     pooled = np.average([wanted, own], axis=0, weights=[n_wanted, len(clusters)])
     statistic = np.sum((wanted - own) ** 2 / (pooled + 1e-30)) / (1 / n_wanted + 1 / len(clusters))
     by_chance = len(wanted) - 1 + 1e-30
     real = 1 - by_chance / max(statistic, by_chance)
-    return 1 + real * (wanted - own) / np.maximum(own, 1 / len(clusters))
+    goal = own + real * (wanted - own)
+    made_up = goal @ spread / ((goal * (own > 0)) @ spread + 1e-30)
+    return made_up * goal / np.maximum(own, 1 / len(clusters))
 
 
 def _masses(weights: np.ndarray) -> np.ndarray:

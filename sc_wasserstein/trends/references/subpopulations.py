@@ -136,6 +136,11 @@ class MatchedBaseline:
     #: One step of a random walk between the clusters.
     walk: np.ndarray
 
+    @property
+    def spread(self) -> np.ndarray:
+        """Clusters by clusters: where a mass ends up if it is evened out over those that touch."""
+        return matrix_power(self.walk, GROWTH_STEPS)
+
     def weights(self) -> np.ndarray:
         """Subpopulations by cells: the weights that make the baseline resemble each subpopulation."""
         masses = self.usage / np.bincount(self.clusters)
@@ -148,7 +153,7 @@ class MatchedBaseline:
     def later_weights(self, later: np.ndarray) -> np.ndarray:
         """The same for a later state. A type that grew is weighted down, but a drift within one is kept."""
         clusters, points = self.follow(later)
-        sizes = np.bincount(clusters, minlength=len(self.usage)) @ matrix_power(self.walk, GROWTH_STEPS)
+        sizes = np.bincount(clusters, minlength=len(self.usage)) @ self.spread
         return self.subpopulations.weights(points, self.usage[clusters] / sizes[clusters])
 
 
