@@ -9,10 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from .._limits import require_memory
-from .._matrices import in_memory
 from .._report import warn
 from ..trends.inputs.sample import Sample
-from .annotation import require
+from .coordinates import read_coordinates
 from .matrix import read_expression, read_outside
 
 if TYPE_CHECKING:
@@ -121,18 +120,3 @@ class Cells:
             fault = " or ".join(name for name, found in faults.items() if found.any())
             warn(f"{is_faulty.sum()} cells {fault} and are not used. Those of the target stay as they are.")
         return ~is_faulty
-
-
-def read_coordinates(adata: AnnData, use_rep: str, rows: np.ndarray) -> np.ndarray:
-    """Rows of `.obsm[use_rep]`. A cell that the representation left out has NaN throughout."""
-    require(use_rep, adata.obsm, ".obsm key")
-    stored = in_memory(adata.obsm[use_rep])
-    chosen = sparse.csr_array(stored)[rows].toarray() if sparse.issparse(stored) else np.asarray(stored)[rows]
-    coordinates = chosen.astype(np.float64).reshape(len(rows), -1)
-    broken = ~np.isfinite(coordinates).all(axis=1) & ~np.isnan(coordinates).all(axis=1)
-    if broken.any():
-        raise ValueError(
-            f"{broken.sum()} cells have NaN or infinite values in .obsm[{use_rep!r}]. "
-            "Remove them, or leave use_rep out."
-        )
-    return coordinates

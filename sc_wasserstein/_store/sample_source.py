@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
 
-from .._read.cells import read_coordinates
+from .._read.coordinates import read_coordinates
 from .._read.matrix import read_expression, read_outside
 from ..matching.batches import Batches
 from ..samples.alignment import aligned, halves_joined

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._limits import sample
 from .._read.annotation import gene_names, read_column, read_labels, require
-from .._read.cells import read_coordinates
+from .._read.coordinates import read_coordinates
 from .._read.design import as_written
 from .._read.matrix import read_expression, read_outside
 from ..trends import Population

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._q_values import q_values
 from .counts import fold_changes, steady_sizes
 from .donors import positions, responses
-from .multiplicity import clearest_states, combined_p_value, weighted_q_values
+from .multiplicity import clearest_states, combined_p_value
 from .shifts import Shifts
 
 if TYPE_CHECKING:
@@ -44,14 +45,14 @@ class Comparison:
         gaps, shifts = abundance.pop("gap"), Shifts.of(design, arms)
         of_abundance, of_shift = abundance["p_value"], shifts.p_values
         shift_q, shift_from = (
-            weighted_q_values(of_shift, weights),
+            q_values(of_shift, weights),
             clearest_states(states, shifts.vectors, of_shift),
         )
         by_donor = responses(design, shifts, arms, states.main)
         return cls(
             states={
                 **abundance,
-                "q_value": weighted_q_values(of_abundance, weights),
+                "q_value": q_values(of_abundance, weights),
                 "shift": shifts.lengths,
                 "shift_p_value": of_shift,
                 "shift_q_value": shift_q,

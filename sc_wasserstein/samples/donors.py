@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from ..trends.inference.gene_effects import q_values
+from .._q_values import q_values
 from .regression import LEAST_FREEDOM, donor_variances
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._gaps import measured_genes
+from .._q_values import q_values
 from .._units.record import PANEL_GENES
-from ..trends.inference.gene_effects import q_values
 from .counts import fold_changes, steady_sizes
 from .regression import COLUMNS, moderated_test
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..trends.priors import fit_prior, posterior
+from .._priors import fit_prior, posterior
 
 PER_PRIOR = 1000
 #: Imaginary quantities at each point of the grid. Alone, they give Student's test. They are many, since the

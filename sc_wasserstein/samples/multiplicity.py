@@ -6,21 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._q_values import q_values
+
 if TYPE_CHECKING:
     from .states import States
 
 #: A leaf shares a state's effect if its own goes at least this far along it.
 SHARED = 0.5
-
-
-def weighted_q_values(p_values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's with prior weights, among the p-values that are not NaN."""
-    tested = np.flatnonzero(~np.isnan(p_values))
-    order = tested[np.argsort(p_values[tested] / weights[tested], kind="stable")]
-    rates = p_values[order] * weights[order].sum() / weights[order] / np.arange(1, len(order) + 1)
-    q_values = np.full(len(p_values), np.nan)
-    q_values[order] = np.minimum.accumulate(rates[::-1])[::-1].clip(max=1)
-    return np.maximum(q_values, p_values)
 
 
 def clearest_states(states: States, effects: np.ndarray, p_values: np.ndarray) -> np.ndarray:
@@ -37,4 +29,4 @@ def clearest_states(states: States, effects: np.ndarray, p_values: np.ndarray) -
 
 def combined_p_value(p_values: np.ndarray, weights: np.ndarray) -> float:
     """Simes's, for the hypothesis that nothing differs."""
-    return float(np.fmin.reduce(weighted_q_values(p_values, weights)))
+    return float(np.fmin.reduce(q_values(p_values, weights)))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._blas import one_blas_thread
+from .._q_values import q_values
 from .._read.annotation import gene_names, read_labels, require
 from .._read.design import Design, as_written
 from .._read.study import Study, read_studies
@@ -17,7 +18,6 @@ from .._store.write_prediction import write_predictions
 from .._workers import Workers
 from ..trends.axes import axes_for
 from ..trends.inference.effects import Effect, estimate_effect
-from ..trends.inference.gene_effects import q_values
 from ..trends.inputs.experiment import Experiment
 from ..trends.inputs.gaps import warn_of_unknown
 from ..trends.populations import each, flatten

@@ -7,10 +7,10 @@ from scipy import stats
 from scipy.cluster.hierarchy import cut_tree, linkage
 from sklearn.metrics import adjusted_rand_score
 
+from sc_wasserstein._q_values import q_values
 from sc_wasserstein.matching.batches import Batches
 from sc_wasserstein.samples.counts import fold_changes, steady_sizes
 from sc_wasserstein.samples.design import Design
-from sc_wasserstein.samples.multiplicity import weighted_q_values
 from sc_wasserstein.samples.regression import Regression, moderated_test
 from sc_wasserstein.samples.shifts import Shifts, rotation_test
 from sc_wasserstein.samples.states import _ward_cuts
@@ -94,8 +94,8 @@ def test_sizes_follow_the_columns_that_stay():
 
 def test_equal_weights_give_benjamini_and_hochberg():
     p_values = np.random.default_rng(0).beta(0.3, 1, 50)
-    q_values = weighted_q_values(np.r_[p_values, np.nan], np.full(51, 3.0))
-    assert_allclose(q_values, np.r_[stats.false_discovery_control(p_values), np.nan])
+    found = q_values(np.r_[p_values, np.nan], np.full(51, 3.0))
+    assert_allclose(found, np.r_[stats.false_discovery_control(p_values), np.nan])
 
 
 def test_the_tree_is_wards():

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..priors import fit_prior, posterior
+from ..._priors import fit_prior, posterior
 
 GENES_PER_PRIOR = 1000
 #: Imaginary genes at each point of the grid, over all priors. With few genes, they give Student's test.

@@ -60,15 +60,6 @@ def gene_effects(
     return dict(zip(COLUMNS, (observed, observed - effect, effect, low, high, p_value), strict=True))
 
 
-def q_values(p_values: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's, among the p-values that are not NaN."""
-    from scipy.stats import false_discovery_control
-
-    is_tested, adjusted = ~np.isnan(p_values), p_values.copy()
-    adjusted[is_tested] = false_discovery_control(p_values[is_tested])
-    return adjusted
-
-
 @dataclass(frozen=True)
 class _ScoreTest:
     """Student's test, with the variance that an estimate would have if the hypothesis were true."""

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..priors import fit_prior, posterior
+from ..._priors import fit_prior, posterior
 from .weights import synthetic_control
 
 if TYPE_CHECKING:
