@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from .._read.cohort import Cohort
     from .._units import StatedUnits
+    from .._workers import Workers
     from ..samples.states import States
 
 
@@ -55,16 +56,16 @@ class FromFit:
                 "labels as groupby."
             )
         directions = self.stored.geometry.model.directions(self.stored.profiles(cohort.rows))
-        return halves_joined(directions, cohort.samples)
+        return halves_joined(directions, cohort.samples, cohort.batches)
 
-    def profiles(self, cohort: Cohort, states: States, values: Values | None) -> np.ndarray:
+    def profiles(self, cohort: Cohort, states: States, values: Values | None, workers: Workers) -> np.ndarray:
         """The cells as they were measured. While the fit's molecules are there, depth is kept out."""
         model, names = self.stored.geometry.model, self.stored.adata.var_names
         fitted = make_index_unique(pd.Index(self.stored.model_genes()))[model.genes]
         genes, pseudocount = make_index_unique(names).get_indexer(fitted), model.scaling.pseudocount
         if values is None or not values.are_counted or pseudocount is None or (genes < 0).any():
             return self._scores(cohort.rows)
-        return values.linear_scores(Batches.of(states.leaves), genes, model.projection, pseudocount)
+        return values.linear_scores(Batches.of(states.leaves), genes, model.projection, pseudocount, workers)
 
     def _scores(self, rows: np.ndarray) -> np.ndarray:
         model = self.stored.geometry.model
@@ -105,9 +106,10 @@ class FromCoordinates:
         return Values(expression, rows, read_outside(self.adata, expression))
 
     def places(self, cohort: Cohort) -> np.ndarray:
-        return halves_joined(aligned(self.points[cohort.rows], cohort.samples), cohort.samples)
+        directions = aligned(self.points[cohort.rows], cohort.samples)
+        return halves_joined(directions, cohort.samples, cohort.batches)
 
-    def profiles(self, cohort: Cohort, states: States, values: Values | None) -> np.ndarray:
+    def profiles(self, cohort: Cohort, states: States, values: Values | None, workers: Workers) -> np.ndarray:
         return self.points[cohort.rows]
 
 

@@ -9,6 +9,7 @@ from .._kmeans import k_means, nearest_centre
 from .._matrices import directions_of
 from ..matching.batches import Batches
 from ..matching.correction import N_REGIONS, fit_correction
+from .design import within_batches
 
 #: A correction is learned from this many cells, on this many axes.
 N_CELLS, N_AXES = 20_000, 40
@@ -23,17 +24,18 @@ def aligned(points: np.ndarray, samples: Batches) -> np.ndarray:
     return _matched(np.c_[centred, np.ones(len(points))], samples, _shuffle(points))
 
 
-def halves_joined(directions: np.ndarray, samples: Batches) -> np.ndarray:
+def halves_joined(directions: np.ndarray, samples: Batches, batches: np.ndarray) -> np.ndarray:
     """Integrated `directions`, once the two halves of the cohort that still differ most are matched too.
 
     A sample finds its matches among the samples most like it. So where half a cohort has responded strongly,
-    integration leaves two clusters for one type. The halves are found without the condition.
+    integration leaves two clusters for one type. The halves are found without the condition, and like it they
+    are compared within `batches`.
     """
     order = _shuffle(directions)
     directions = directions_of(directions @ _leading_axes(directions[order[:N_CELLS]], N_AXES))
     regions = nearest_centre(directions, k_means(directions[order[:N_CELLS]], min(N_REGIONS, len(order))))
     make_up = np.sqrt(samples.means(np.eye(N_REGIONS, dtype=np.float32)[regions]))
-    make_up -= np.average(make_up, axis=0, weights=samples.sizes)
+    make_up = within_batches(make_up, batches)
     along = make_up @ _leading_axes(make_up * np.sqrt(samples.sizes[:, None]), 1)
     halves = Batches((along.sum(axis=1) > 0).astype(int)[samples.codes], 2)
     for _ in range(N_PASSES):

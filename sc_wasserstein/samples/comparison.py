@@ -40,7 +40,7 @@ class Comparison:
 
     @classmethod
     def of(cls, design: Design, samples: Tangents, states: States, level: float) -> Comparison:
-        arms, weights = samples.pooled(design.pooling), states.weights
+        arms, weights = samples.pooled(design.pooling), states.priorities
         abundance = fold_changes(design, arms.cells, steady_sizes(arms.leaf_cells)[:, None], level)
         gaps, shifts = abundance.pop("gap"), Shifts.of(design, arms)
         of_abundance, of_shift = abundance["p_value"], shifts.p_values

@@ -41,7 +41,7 @@ def steady_sizes(counts: np.ndarray, is_measured: np.ndarray | bool = True) -> n
 
 @dataclass(frozen=True)
 class SoftLogs:
-    """Each count over what its size predicts, as log(1 + λ(ratio − 1)) / λ.
+    """Each count over its expectation, as log(1 + λ(ratio − 1)) / λ.
 
     The logarithm of a small count is too low, so that small samples would seem to lack whatever is rare.
     This is linear where sampling makes up the variance, and the logarithm where the samples' own
@@ -57,13 +57,13 @@ class SoftLogs:
     total: np.ndarray
 
     @classmethod
-    def of(cls, counts: np.ndarray, sizes: np.ndarray) -> SoftLogs:
+    def of(cls, design: Design, counts: np.ndarray, sizes: np.ndarray) -> SoftLogs:
         """`sizes` broadcast to the counts."""
-        total = counts.sum(axis=0)
-        expected = sizes * (total / sizes.sum(axis=0).clip(1e-100))
+        total, expected = counts.sum(axis=0), design.expected(counts, sizes)
         ratios = np.divide(counts, expected, out=np.ones(counts.shape), where=expected > 0)
         n_rows, pearson = (expected > 0).sum(axis=0), (expected * np.square(ratios - 1)).sum(axis=0)
-        dispersion = np.maximum((pearson - (n_rows - 1)) / total.clip(1e-100), LEAST_DISPERSION)
+        free = (design.freedom + 1) / len(counts)  # the share of the rows that the rates leave to vary
+        dispersion = np.maximum((pearson / free - n_rows) / total.clip(1e-100), LEAST_DISPERSION)
         noise = np.divide(1, expected, out=np.full(counts.shape, np.inf), where=expected > 0)
         weights = 1 / (dispersion + noise)
         share = dispersion * weights.sum(axis=0) / n_rows.clip(1) + 1e-9
@@ -84,7 +84,7 @@ def fold_changes(
     design: Design, counts: np.ndarray, sizes: np.ndarray, level: float
 ) -> dict[str, np.ndarray]:
     """The test of each column of `counts`, which has a row for each arm; and its `gap` in `SoftLogs`."""
-    logs = SoftLogs.of(counts, sizes)
+    logs = SoftLogs.of(design, counts, sizes)
     found = moderated_test(design, logs.values, logs.noise, level)
     effect, low, high = logs.as_fold_changes(
         np.array([found["effect"], found["low"], found["high"]]), design.is_case

@@ -21,6 +21,8 @@ class Design:
     is_case: np.ndarray
     #: Donors by arms: one for a donor's only arm, or its case less its control.
     contrasts: sparse.csr_array
+    #: Arms by batches: the share of the arm's cells.
+    batches: np.ndarray
     #: Donors by columns: an orthonormal basis of what the batches, and a common level, add to each number.
     nuisance: np.ndarray
 
@@ -35,8 +37,17 @@ class Design:
         signs = np.where((n_arms[donor_of] == 2) & ~is_case, -1.0, 1.0)
         contrasts = sparse.csr_array((signs, (donor_of, np.arange(len(arms)))))
         cells = pooling @ batches
-        by_batch = contrasts @ (cells / cells.sum(axis=1, keepdims=True))
-        return cls(pooling, is_case, contrasts, linalg.orth(by_batch.round(12)))
+        shares = cells / cells.sum(axis=1, keepdims=True)
+        return cls(pooling, is_case, contrasts, shares, linalg.orth((contrasts @ shares).round(12)))
+
+    def expected(self, counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """What each arm would count if the condition did nothing: at the rate of its batch, or of its pair.
+
+        So a batch or a donor that lacks a state or a gene has no say in its fold change.
+        """
+        expected = sizes * (self.batches @ _ratio(self.batches.T @ counts, self.batches.T @ sizes))
+        pairs = abs(self.contrasts[self.is_paired])
+        return expected * (1 + pairs.T @ (_ratio(pairs @ counts, pairs @ expected) - 1))
 
     @property
     def effect(self) -> np.ndarray:
@@ -61,3 +72,18 @@ class Design:
         """Each sample's row among the donors, or −1 if it takes no part."""
         membership = abs(self.contrasts) @ self.pooling
         return (np.arange(1, len(self.nuisance) + 1) @ membership).astype(int) - 1
+
+
+def within_batches(vectors: np.ndarray, batches: np.ndarray) -> np.ndarray:
+    """The samples' vectors, less the mean of their batch. `batches` counts their cells by batch.
+
+    A sample alone in its batch would be left with nothing, so it stays.
+    """
+    shares = batches / batches.sum(axis=1, keepdims=True)
+    basis = linalg.orth(shares * ((batches > 0).sum(axis=0) > 1))
+    centred = vectors - vectors.mean(axis=0)
+    return centred - basis @ (basis.T @ centred)
+
+
+def _ratio(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return counts / sizes.clip(1e-100)

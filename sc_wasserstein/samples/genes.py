@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
 from .._gaps import measured_genes
 from .._q_values import q_values
@@ -27,7 +29,8 @@ def gene_shifts(
 ) -> dict[str, np.ndarray]:
     """Columns of results, as groups by genes. Each group is the ascending positions of its cells."""
     if values.are_counted:
-        detections = values.sums(samples, np.arange(len(samples.codes)), lambda block: block.sign())
+        parts = np.array_split(np.arange(len(samples.codes)), len(groups))
+        detections = reduce(np.add, workers.map(values.sums, parts, samples, sparse.csr_array.sign))
         is_measured = design.pooling @ ~measured_genes(detections, samples.sizes) == 0
         results = workers.map(
             _fold_changes, groups, values, design, samples, level, is_measured, label="Genes"
@@ -44,7 +47,7 @@ def _fold_changes(
     cells: np.ndarray, values: Values, design: Design, samples: Batches, level: float, is_measured: np.ndarray
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """`is_measured` is arms by genes, and false where an outer join has filled a gene with zeros."""
-    counts = design.pooling @ values.sums(samples, cells, values.molecules) * is_measured
+    counts = design.pooling @ values.sums(cells, samples, values.molecules) * is_measured
     if values.outside.any() and counts.shape[1] < PANEL_GENES:  # all the genes of a panel may respond
         outside = np.bincount(samples.codes[cells], values.outside[values.rows[cells]], samples.n_batches)
         sizes = counts.sum(axis=1) + design.pooling @ outside
@@ -57,8 +60,8 @@ def _fold_changes(
 def _differences(
     cells: np.ndarray, values: Values, design: Design, samples: Batches, level: float
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    sums = design.pooling @ values.sums(samples, cells, lambda block: block)
-    squares = design.pooling @ values.sums(samples, cells, lambda block: block.astype(np.float64).power(2))
+    sums = design.pooling @ values.sums(cells, samples, lambda block: block)
+    squares = design.pooling @ values.sums(cells, samples, lambda block: block.astype(np.float64).power(2))
     sizes = design.pooling @ samples[cells].sizes[:, None]
     means = sums / sizes.clip(1)
     within = (squares - sums * means).sum(axis=0) / max((sizes - 1).clip(0).sum(), 1)

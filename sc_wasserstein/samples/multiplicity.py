@@ -22,7 +22,7 @@ def clearest_states(states: States, effects: np.ndarray, p_values: np.ndarray) -
     """
     of_state, of_leaf = effects[states.paths], effects[states.paths[-1]]
     is_apart = np.vecdot(of_leaf, of_state) < SHARED * np.vecdot(of_state, of_state)
-    scores = np.nan_to_num(p_values / states.weights, nan=np.inf)[states.paths]
+    scores = np.nan_to_num(p_values / states.priorities, nan=np.inf)[states.paths]
     best = np.where(is_apart, np.inf, scores).argmin(axis=0)
     return states.paths[best, np.arange(len(best))]
 

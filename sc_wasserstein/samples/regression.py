@@ -74,9 +74,9 @@ def donor_variances(design: Design, values: np.ndarray, noise: np.ndarray) -> np
     squares = np.square(fit.adjusted(values)).reshape(-1, *noise.shape).mean(axis=0)
     squares *= (is_known.sum(axis=1) / (fit.freedom + 1).clip(1))[:, None]
     excess = squares - np.where(is_known, noise, 0)
-    say = np.where(design.is_paired == design.is_paired[:, None], 1, BORROWED / len(design.is_paired))
-    between = (fit.weights * excess) @ say / (fit.weights @ say + 1e-100)
-    return noise + between.clip(0)
+    say = np.where(design.is_paired[:, None] == [False, True], 1, BORROWED / len(design.is_paired))
+    by_kind = (fit.weights * excess) @ say / (fit.weights @ say + 1e-100)
+    return noise + by_kind.clip(0)[:, design.is_paired.astype(int)]
 
 
 def moderated_test(design: Design, values: np.ndarray, noise: np.ndarray, level: float) -> dict[str, Any]:

@@ -62,6 +62,11 @@ class States:
         return np.bincount(self.paths[:, self.leaves].ravel()) / (len(self.paths) * len(self.leaves))
 
     @property
+    def priorities(self) -> np.ndarray:
+        """How the tests share their error rate. By weight alone, a rare state could hardly show."""
+        return np.sqrt(self.weights)
+
+    @property
     def main(self) -> np.ndarray:
         """The states of the main scale."""
         return np.unique(self.paths[self.main_scale])

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from .._components import leading_eigenpairs
 from .._matrices import squared_distances, unit
 from ..matching.batches import Batches
+from .design import within_batches
 
 if TYPE_CHECKING:
     from .states import States
@@ -68,7 +69,7 @@ def sample_map(tangents: Tangents, states: States, batches: np.ndarray) -> tuple
     growth -= (growth @ shares)[:, None]
     displacements = tangents.moved / (cells + FEW_CELLS)[..., None]
     vectors = np.concatenate([DOUBLING * growth[..., None], displacements], axis=2) * np.sqrt(shares)[:, None]
-    directions = unit(_within_batches(vectors.reshape(len(sizes), -1), batches))
+    directions = unit(within_batches(vectors.reshape(len(sizes), -1), batches))
 
     distances = np.sqrt(squared_distances(directions, directions))
     np.fill_diagonal(distances, 0)
@@ -82,11 +83,3 @@ def _whitened(displacements: np.ndarray) -> np.ndarray:
     rank = displacements.shape[1]
     variances, axes = leading_eigenpairs(displacements.T @ displacements / len(displacements), rank)
     return displacements @ (axes / np.sqrt(variances)) if len(variances) else displacements
-
-
-def _within_batches(vectors: np.ndarray, batches: np.ndarray) -> np.ndarray:
-    """Less the mean of their batch. A sample alone in its batch would be left with nothing, so it stays."""
-    shares = batches / batches.sum(axis=1, keepdims=True)
-    basis = linalg.orth(shares * ((batches > 0).sum(axis=0) > 1))
-    centred = vectors - vectors.mean(axis=0)
-    return centred - basis @ (basis.T @ centred)

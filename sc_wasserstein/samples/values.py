@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
     from .._expression import Expression
+    from .._workers import Workers
     from .states import States
 
 #: Markers are found on this many cells of each leaf.
@@ -43,7 +44,7 @@ class Values:
         return with_values(block, units.linear(block).data / np.repeat(sizes, n_values[n_values > 0]))
 
     def sums(
-        self, groups: Batches, cells: np.ndarray, transform: Callable[[sparse.csr_array], sparse.csr_array]
+        self, cells: np.ndarray, groups: Batches, transform: Callable[[sparse.csr_array], sparse.csr_array]
     ) -> np.ndarray:
         """Groups by genes: sums of the transformed values of the `cells` at these ascending positions."""
         sums = np.zeros((groups.n_batches, self.expression.shape[1]))
@@ -71,29 +72,24 @@ class Values:
         return np.argsort(-scores, axis=1, kind="stable")[:, :n_genes]
 
     def linear_scores(
-        self, leaves: Batches, genes: np.ndarray, projection: np.ndarray, pseudocount: float
+        self, leaves: Batches, genes: np.ndarray, projection: np.ndarray, pseudocount: float, workers: Workers
     ) -> np.ndarray:
         """The cells on a fit's components, with its logarithm replaced by the tangent at their leaf's mean.
 
         The mean of logarithms falls with sequencing depth, so a shallow sample would seem to have shifted.
         """
-        cells, units = np.arange(len(self.rows)), self.expression.units
-        is_read = np.isin(np.arange(self.expression.shape[1]), genes)
-        loadings = np.zeros((len(is_read), projection.shape[1]), np.float32)
-        loadings[genes] = projection
 
-        def normalised(block: sparse.csr_array) -> sparse.csr_array:
-            logs = units.log_normalise(block, pseudocount)
-            kept = with_values(block, np.expm1(logs.data) * is_read[logs.indices])
-            kept.eliminate_zeros()
-            return kept
+        def scores_of(cells: np.ndarray) -> np.ndarray:
+            blocks = (
+                self.expression.units.log_normalise(block, pseudocount) for _, block in self._blocks(cells)
+            )
+            linear = sparse.vstack([logs[:, genes].expm1() for logs in blocks], format="csr")
+            slopes = 1 / (1 + linear.sum(axis=0, dtype=np.float64) / len(cells))
+            return linear @ (slopes[:, None] * projection).astype(np.float32)
 
-        slopes = (1 / (1 + self.sums(leaves, cells, normalised) / leaves.sizes[:, None])).astype(np.float32)
-        scores = np.empty((len(cells), projection.shape[1]))
-        for part, block in self._blocks(cells):
-            linear = normalised(block)
-            linear.data *= slopes[np.repeat(leaves.codes[part], np.diff(linear.indptr)), linear.indices]
-            scores[part] = linear @ loadings
+        members = list(leaves.members().values())
+        scores = np.empty((len(self.rows), projection.shape[1]))
+        scores[np.concatenate(members)] = np.vstack(list(workers.map(scores_of, members)))
         return scores
 
     def _blocks(self, cells: np.ndarray) -> Iterator[tuple[np.ndarray, sparse.csr_array]]:

@@ -134,7 +134,7 @@ def compare_samples(
                 States.given(cohort.labels.codes.astype(int)),
                 cohort.labels.categories.astype(str),
             )
-        tangents = Tangents.of(source.profiles(cohort, states, values), cohort.samples, states)
+        tangents = Tangents.of(source.profiles(cohort, states, values, workers), cohort.samples, states)
         distances, coordinates = sample_map(tangents, states, cohort.batches)
         record = map_record(params, cohort, states, names, tangents.cells, distances, coordinates)
         found = None if design is None else Comparison.of(design, tangents, states, level)
