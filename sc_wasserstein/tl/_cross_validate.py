@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -88,10 +87,9 @@ def cross_validate(
         - `gene_recovery`: the share of the responsive genes (at most a quarter of all genes) that
           the prediction also ranks as such, in the right direction.
     """
-    recipe, workers = recipe_for(method, n_steps, max_cells, random_state), Workers(n_jobs, client)
     design = Design.read(adata, group_key, condition_key, order, control, batch_key)
-    if design.is_screen:
-        recipe = replace(recipe, proportions=False)
+    recipe = recipe_for(method, n_steps, max_cells, random_state, is_screen=design.is_screen)
+    workers = Workers(n_jobs, client)
     options: dict[str, Any] = {"layer": layer, "use_rep": use_rep, "units": units, "transform": transform}
     if groups is not None and len(design.groups(groups)) == 1:
         raise ValueError(

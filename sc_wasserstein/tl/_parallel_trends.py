@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -74,8 +73,8 @@ def parallel_trends(
         The column of `.obs` that names plates or runs. A reference's later cells are then compared only
         with baseline cells of their own batch.
     reference
-        One group or several to learn the change from. By default, every other usable group. By default
-        and with `"fixed_mix"`, each serves the states that it has.
+        One group or several to learn the change from. By default, every other usable group. With the
+        methods `"default"` and `"fixed_mix"`, each serves the states that it has.
     layer
         The layer to use in place of `.X`.
     use_rep
@@ -128,10 +127,9 @@ def parallel_trends(
           `sharpness` and `persistence`, the input's `units`, the `transform` (and for counts its `depth`),
           `params` and `format_version`.
     """
-    recipe, workers = recipe_for(method, n_steps, max_cells, random_state), Workers(n_jobs, client)
     design = Design.read(adata, group_key, condition_key, order, control, batch_key)
-    if design.is_screen:
-        recipe = replace(recipe, proportions=False)
+    recipe = recipe_for(method, n_steps, max_cells, random_state, is_screen=design.is_screen)
+    workers = Workers(n_jobs, client)
     targets = design.groups([target] if target is None else target)
     options: dict[str, Any] = {"layer": layer, "use_rep": use_rep, "units": units, "transform": transform}
     designs = {
@@ -141,16 +139,22 @@ def parallel_trends(
     studies = read_studies(adata, designs, reference, recipe=recipe, **options)
 
     experiments = each(lambda study: study.experiment(recipe.seed), studies)
-    tasks = [(own[0].baseline(0), [experiment.references() for experiment in own]) for own in experiments]
-    if len(tasks) == 1:
-        predictions = [predict_each(*tasks[0], recipe, workers)]
-    else:
-        predictions = list(workers.map(_predict, range(len(tasks)), tasks, recipe, label="Predicting"))
+    tasks = [(own[0].baseline(0), [one.references(n_jobs=n_jobs) for one in own]) for own in experiments]
+    predictions = _predict_targets(tasks, recipe, workers)
 
     warn_of_unknown(~np.all([one.is_predicted for one in flatten(predictions)], axis=0))
     starts = [own[0].samples[0][0] for own in experiments for _ in own]
     results = list(zip(flatten(studies), starts, flatten(predictions), strict=True))
     return write_predictions(adata, results, method, recipe, Workers(n_jobs))
+
+
+def _predict_targets(tasks: Sequence[Task], recipe: Recipe, workers: Workers) -> list[list[Prediction]]:
+    if len(tasks) == 1:
+        return [predict_each(*tasks[0], recipe, workers)]
+    # A large target that started last would keep one thread busy after the others had finished.
+    largest_first = sorted(range(len(tasks)), key=lambda index: -len(tasks[index][0]))
+    results = list(workers.map(_predict, largest_first, tasks, recipe, label="Predicting"))
+    return [results[place] for place in np.argsort(largest_first)]
 
 
 def _predict(index: int, tasks: Sequence[Task], recipe: Recipe) -> list[Prediction]:

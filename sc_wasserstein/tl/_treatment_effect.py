@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from .._units import StatedUnits
     from ..trends.inputs.sample import Sample
 
+    Task = tuple[list[Sample], list[np.ndarray] | None]
+
 
 def treatment_effect(
     adata: AnnData,
@@ -137,7 +139,8 @@ def treatment_effect(
         for study, experiment in zip(studies, experiments, strict=True)
         for state in range(1, len(study.design.order))
     ]
-    effects = list(workers.map(_estimate, tasks, recipe, level, label="Testing"))
+    n_threads = n_jobs if len(tasks) == 1 else 1  # several states run in parallel
+    effects = list(workers.map(_estimate, tasks, recipe, level, n_threads, label="Testing"))
     periods = ["pre"] * start + ["post"] * (len(effects) - start)
     labels = pd.DataFrame({"state": [str(state) for state in design.order[1:]], "period": periods})
     genes, populations = _tabulate(effects, labels, names[studies[0].cells.is_gene])
@@ -156,16 +159,14 @@ def _counterfactuals(
     studies: Sequence[Study], experiments: Sequence[Experiment], recipe: Recipe, workers: Workers
 ) -> list[tuple[Study, Sample, Prediction]]:
     """Each experiment may have baseline cells of its own batches, but all share one set of axes."""
-    populations = flatten([[one.baseline(0), *flatten(one.references())] for one in experiments])
+    references = [experiment.references(n_jobs=workers.n_jobs) for experiment in experiments]
+    starts = [experiment.samples[0][0] for experiment in experiments]
+    groups = [[start.population, *flatten(own)] for start, own in zip(starts, references, strict=True)]
     with one_blas_thread():
-        axes = axes_for(populations, recipe.seed)
+        axes = axes_for(flatten(groups), recipe.seed)
     return [
-        (
-            study,
-            one.samples[0][0],
-            predict_each(one.baseline(0), [one.references()], recipe, workers, axes)[0],
-        )
-        for study, one in zip(studies, experiments, strict=True)
+        (study, start, predict_each(start.population, [own], recipe, workers, axes)[0])
+        for study, start, own in zip(studies, starts, references, strict=True)
     ]
 
 
@@ -174,8 +175,8 @@ def _ends(courses: Sequence[Sequence[Any]], state: int) -> list[Any]:
     return [course[end] for course in courses for end in (0, state)]
 
 
-def _estimate(task: tuple[list[Sample], list[np.ndarray] | None], recipe: Recipe, level: float) -> Effect:
-    return estimate_effect(*task, recipe, level)
+def _estimate(task: Task, recipe: Recipe, level: float, n_jobs: int | None) -> Effect:
+    return estimate_effect(*task, recipe, level, Workers(n_jobs))
 
 
 def _independent(n_references: int, replicate_key: str | None) -> Independent:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._compiled import compiled
+from .._power_sums import power_sums
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -29,9 +29,9 @@ class Moments:
     @classmethod
     def of(cls, values: sparse.csr_array, weights: np.ndarray) -> Moments:
         """One population for each row of `weights`, which sums to one over the rows of `values`."""
-        mean, variance, detection = _weigh(
-            values.indptr, values.indices, values.data, weights, values.shape[1]
-        )
+        sums = np.array([power_sums(values, row) for row in weights])
+        detection, mean, square = np.ascontiguousarray(sums.swapaxes(0, 1))
+        variance = np.maximum(square - mean**2, 0)
         return cls(mean, variance, detection, 1 / np.vecdot(weights, weights))
 
     @classmethod
@@ -58,28 +58,3 @@ class Moments:
         """The weighted average along the first axis, with the variance within populations."""
         size = 1 / (weights**2 @ (1 / self.size))
         return Moments(weights @ self.mean, weights @ self.variance, weights @ self.detection, size)
-
-
-@compiled()
-def _weigh(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray, n_genes: int
-) -> np.ndarray:
-    """Means, variances and detection rates, as populations by genes. Cells without weight cost nothing."""
-    moments, sums = np.empty((3, len(weights), n_genes)), np.empty((n_genes, 3))
-    for population in range(len(weights)):
-        sums[:] = 0
-        for cell, weight in enumerate(weights[population]):
-            if weight == 0:
-                continue
-            # Unsigned positions spare Numba a check for negative ones, which would double the time.
-            for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-                gene, value = np.uint64(indices[entry]), data[entry]
-                sums[gene, 0] += weight * value
-                sums[gene, 1] += weight * value * value
-                sums[gene, 2] += weight * (value != 0)
-        for column in range(n_genes):
-            mean = sums[column, 0]
-            moments[0, population, column] = mean
-            moments[1, population, column] = max(sums[column, 1] - mean**2, 0)
-            moments[2, population, column] = sums[column, 2]
-    return moments

@@ -28,9 +28,8 @@ class Recipe:
     weighted
         Whether references count by their size and their likeness to the target, or else equally.
     quantiles
-        Whether each gene's values come from parallel transport in one dimension, to be dealt to the cells
-        in the order that the step gives. The next five parts need it. Without it, genes follow the cells'
-        matches.
+        Whether each gene's values come from parallel transport in one dimension, to be given to the cells
+        in the order of the step. The next five parts need it. Without it, genes follow the cells' matches.
     persistence
         Whether the part of the target's baseline that does not last in references is discounted.
     correlations
@@ -93,8 +92,11 @@ METHODS = {
 }
 
 
-def recipe_for(method: str, n_steps: int, max_cells: int, random_state: int | None) -> Recipe:
-    """The named method with these settings."""
+def recipe_for(
+    method: str, n_steps: int, max_cells: int, random_state: int | None, *, is_screen: bool = False
+) -> Recipe:
+    """The named method with these settings. A screen keeps the mix of cells."""
     if method not in METHODS:
         raise ValueError(f"There is no method {method!r}. Available: {', '.join(map(repr, METHODS))}.")
-    return replace(METHODS[method], n_steps=n_steps, max_cells=max_cells, seed=seed_from(random_state))
+    recipe = replace(METHODS[method], proportions=False) if is_screen else METHODS[method]
+    return replace(recipe, n_steps=n_steps, max_cells=max_cells, seed=seed_from(random_state))

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from ..._kmeans import k_means
+
 MAX_KNOTS = 12
 POINTS_PER_KNOT = 10
 # In units of the distance to the nearest knot. Narrower functions ripple where a field is constant.
@@ -105,18 +107,9 @@ def symmetric_fit(covariance: np.ndarray, moments: np.ndarray) -> np.ndarray:
 
 
 def place_knots(points: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """Centres by k-means, started from far-apart points so that no seed is needed."""
+    """Centres by k-means, as many as the cloud has points for."""
     n_knots = min(MAX_KNOTS, round(1 / (mass @ mass)) // POINTS_PER_KNOT)
-    if n_knots < 2:
-        return points[:0]
-    knots = (mass @ points)[None]
-    while len(knots) < n_knots:
-        knots = np.vstack([knots, points[cdist(points, knots).min(axis=1).argmax()]])
-    for _ in range(5):
-        owners = cdist(points, knots).argmin(axis=1)
-        shares = (owners == np.unique(owners)[:, None]) * mass
-        knots = shares @ points / shares.sum(axis=1, keepdims=True).clip(1e-300)
-    return knots
+    return k_means(points, n_knots, mass) if n_knots > 1 else points[:0]
 
 
 def as_cloud(points: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from ..._limits import require_memory
+from ..._matrices import squared_distances
 from ...transport import exact_plan
 from .fields import RANK_TOLERANCE, GradientField, as_cloud, as_velocities, place_knots, project
 
@@ -118,7 +118,7 @@ def geodesic(
         "Match samples of them, by lowering max_cells where there is one.",
     )
     # Translation does not change the plan, and a long one would drown the costs that matter.
-    plan = exact_plan(a, b, cdist(source - a @ source, target - b @ target, "sqeuclidean"))
+    plan = exact_plan(a, b, squared_distances(source - a @ source, target - b @ target))
     rows, columns = np.nonzero(plan)
     return Geodesic(source, target, rows, columns, plan[rows, columns])
 

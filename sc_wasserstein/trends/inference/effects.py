@@ -20,6 +20,7 @@ from .population_effects import population_effect
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
+    from ..._workers import Workers
     from ..inputs.sample import Sample
     from ..populations import Population
     from ..recipe import Recipe
@@ -34,7 +35,11 @@ class Effect:
 
 
 def estimate_effect(
-    samples: Sequence[Sample], replicates: Sequence[np.ndarray] | None, recipe: Recipe, level: float
+    samples: Sequence[Sample],
+    replicates: Sequence[np.ndarray] | None,
+    recipe: Recipe,
+    level: float,
+    workers: Workers,
 ) -> Effect:
     """Compare the target's change with its references'.
 
@@ -48,7 +53,8 @@ def estimate_effect(
             for sample, masses in zip(samples, mixes.like_with_like, strict=True)
         ]
         contrasts = _contrasts(as_sequenced, recipe)
-        populations = _at_one_depth(samples, mixes.like_with_like, contrasts, recipe.seed)
+        ways = _to_one_depth(samples, mixes.like_with_like, contrasts)
+        populations = list(workers.map(_thinned, zip(ways, samples, strict=True), recipe.seed))
         jackknife = None if replicates is None else Jackknife.of_replicates(replicates)
 
         by_state = list(map(WeightedCells.of, populations, mixes.like_with_like))
@@ -82,9 +88,9 @@ def _measured_alike(populations: Sequence[Population]) -> Iterator[tuple[np.ndar
             yield pattern_of_gene.ravel() == number, np.flatnonzero(has_measured.repeat(2))
 
 
-def _at_one_depth(
-    samples: Sequence[Sample], masses: Sequence[np.ndarray], contrasts: Contrasts, seed: int
-) -> list[Population]:
+def _to_one_depth(
+    samples: Sequence[Sample], masses: Sequence[np.ndarray], contrasts: Contrasts
+) -> list[Thinning]:
     """With enough cells, a test finds any difference in depth: between states, or between groups.
 
     A reference without weight serves only as a placebo, so it must not cost the others their molecules.
@@ -99,4 +105,9 @@ def _at_one_depth(
     for before in range(0, len(samples), 2):
         if before not in ways:
             ways = equalised([before, before + 1, *compared]) | ways
-    return [ways[index](sample, seed).population for index, sample in enumerate(samples)]
+    return [ways[index] for index in range(len(samples))]
+
+
+def _thinned(task: tuple[Thinning, Sample], seed: int) -> Population:
+    thin, sample = task
+    return thin(sample, seed).population

@@ -56,11 +56,11 @@ class Jackknife:
         names = np.unique(np.concatenate(replicates))
         present = np.array([np.isin(names, labels) for labels in replicates], dtype=float)
         strata = connected_components(present.T @ present)[1]
-        # Each unit costs time, so merge replicates where there are very many. Dealing them out in
+        # Each unit costs time, so merge replicates where there are very many. Taking them in turn, in
         # the order of their populations leaves every population in more than one unit.
-        dealt = np.empty(len(names), dtype=int)
-        dealt[np.lexsort([*present, strata])] = np.arange(len(names)) % MAX_UNITS
-        kept, unit = np.unique(strata * MAX_UNITS + dealt, return_inverse=True)
+        merged = np.empty(len(names), dtype=int)
+        merged[np.lexsort([*present, strata])] = np.arange(len(names)) % MAX_UNITS
+        kept, unit = np.unique(strata * MAX_UNITS + merged, return_inverse=True)
         return cls([unit[np.searchsorted(names, labels)] for labels in replicates], kept // MAX_UNITS)
 
     def __getitem__(self, populations: np.ndarray) -> Jackknife:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ..._workers import Workers
 from .depth import thinnings
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Experiment:
         pairs = zip(self.samples[group], self.thinnings[group], strict=True)
         return [thin(sample, self.seed).population for sample, thin in pairs]
 
-    def references(self, but: int = 0) -> list[list[Population]]:
+    def references(self, but: int = 0, n_jobs: int | None = 1) -> list[list[Population]]:
         """The course of every group but one, which by default is the target."""
-        return [self.course(group) for group in range(len(self.samples)) if group != but]
+        others = [group for group in range(len(self.samples)) if group != but]
+        return list(Workers(n_jobs).map(self.course, others))

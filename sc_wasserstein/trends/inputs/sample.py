@@ -57,8 +57,9 @@ class Sample:
 
     def molecules(self) -> np.ndarray:
         """The number of molecules behind each stored value."""
-        sizes = np.repeat(self.molecule_sizes[0], np.diff(self.values.indptr))
-        return np.rint(self.units.linear(self.values).data / sizes).astype(np.int64).clip(1)
+        molecules = np.repeat(self.molecule_sizes[0], np.diff(self.values.indptr))
+        np.divide(self.units.linear(self.values).data, molecules, out=molecules)
+        return np.rint(molecules, out=molecules).clip(1, out=molecules).astype(np.int64)
 
     def thinned(self, kept: float, factor: float, seed: int) -> Sample:
         """The cells, had each molecule been read with the chance `kept` and counted `factor` times."""
@@ -68,8 +69,10 @@ class Sample:
             molecules, linear = self.molecules(), self.units.linear(self.values)
             survivors = np.random.default_rng([seed, linear.nnz]).binomial(molecules, kept)
             # In corrected counts, a molecule is worth a little more or less from one value to the next.
-            worth = linear.data / molecules * factor
-            thinned = with_values(linear, (survivors * worth).astype(np.float32)).copy()
+            worth = linear.data / molecules
+            worth *= factor
+            worth *= survivors
+            thinned = with_values(linear, worth.astype(np.float32)).copy()
             thinned.eliminate_zeros()
             values = self.units.from_linear(thinned)
             self._thinned[kept, factor] = replace(self, values=values, outside=kept * self.outside)

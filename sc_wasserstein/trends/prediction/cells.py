@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..populations import Population, dense_block
 from . import correlations
-from .dealing import BATCH_CELLS, Batch, later_values
+from .rearrangement import BATCH_CELLS, Batch, later_values
 from .trend import velocities
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def later_cells(
     for part, rows in enumerate(parts):
         n_batches = -(-len(rows) // BATCH_CELLS)
         batches += [(part, rows[start::n_batches]) for start in range(n_batches)]
-    tasks = (_batch(matches, part, responses[part], sources[rows], field, rng) for part, rows in batches)
+    tasks = (_batch(forecast, part, sources[rows], field, rng) for part, rows in batches)
     blocks = workers.map(later_values, tasks, slopes, signed, label="Predicting genes", total=len(batches))
     values = sparse.vstack(list(blocks), format="csr")[
         np.concatenate([rows for _, rows in batches]).argsort()
@@ -59,18 +59,14 @@ def later_cells(
 
 
 def _batch(
-    matches: Matches,
-    part: int,
-    response: Response,
-    rows: np.ndarray,
-    field: np.ndarray,
-    rng: np.random.Generator,
+    forecast: Forecast, part: int, rows: np.ndarray, field: np.ndarray, rng: np.random.Generator
 ) -> Batch:
     """Cells from several references would pass off the differences between those as variation between cells.
 
     So all come from the one with the most weight.
     """
-    evidence, leading = matches.evidence(part), int(response.weights.argmax())
+    matches, evidence, response = forecast.matches, forecast.evidence[part], forecast.responses[part]
+    leading = int(response.weights.argmax())
     states, seed = (matches.before[leading], matches.after[leading]), rng.integers(2**32)
     before, after = (
         one.cells[one.draw(one.weights[part], len(rows), np.random.default_rng(seed))] for one in states

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ..._compiled import VECTORISE, compiled
 
@@ -43,24 +44,21 @@ def borrow_correlations(
     values, sizes = values.astype(np.float64), np.array([len(rows) for rows in subpopulations])
     for part in rng.choice(len(sizes), N_ROUNDS, p=sizes / n_cells):
         cells = rng.permutation(subpopulations[part])[:CELLS_PER_ROUND]
-        values[cells] = _trade(values[cells], excess)
+        some = values[cells]
+        _trade(some, excess, cdist(some, some, "sqeuclidean"), np.zeros(len(cells)))
+        values[cells] = some
     return values
 
 
 @compiled(fastmath=VECTORISE)
-def _trade(values: np.ndarray, excess: np.ndarray) -> np.ndarray:
+def _trade(values: np.ndarray, excess: np.ndarray, apart: np.ndarray, pull: np.ndarray) -> None:
     """Make each gene's best swap, and keep `excess`, the surplus in the sums of products, up to date.
 
     Swapping gene g between cells i and j adds d (xᵢ − xⱼ) to its row e of `excess`, with d = x_jg − x_ig.
-    That changes ‖e‖² by 2 d ⟨e, xᵢ − xⱼ⟩ + d² ‖xᵢ − xⱼ‖², over the other genes.
+    That changes ‖e‖² by 2 d ⟨e, xᵢ − xⱼ⟩ + d² ‖xᵢ − xⱼ‖², over the other genes. `apart` holds the squared
+    distances between the cells, and `pull` has room for each ⟨e, xᵢ⟩.
     """
     n_cells, n_genes = values.shape
-    apart, pull = np.zeros((n_cells, n_cells)), np.zeros(n_cells)
-    for i in range(n_cells):
-        for j in range(i):
-            for gene in range(n_genes):
-                apart[i, j] += (values[i, gene] - values[j, gene]) ** 2
-
     for gene in range(n_genes):
         best, first, second = 0.0, 0, 0
         for i in range(n_cells):
@@ -84,4 +82,3 @@ def _trade(values: np.ndarray, excess: np.ndarray) -> np.ndarray:
         for i in range(n_cells):
             for j in range(i):
                 apart[i, j] += (values[i, gene] - values[j, gene]) ** 2
-    return values

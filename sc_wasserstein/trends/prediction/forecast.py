@@ -48,9 +48,9 @@ class Forecast:
         return self.matches.shares @ [response.weights for response in self.responses]
 
     @property
-    def persistence(self) -> float:
+    def baseline_slope(self) -> float:
         """The share of the target's gap to the references that lasts, averaged over cells and genes."""
-        return float(self.matches.shares @ [response.persistence.mean() for response in self.responses])
+        return float(self.matches.shares @ [response.baseline_slope.mean() for response in self.responses])
 
     def uncertainty(self, cells: Population, labels: np.ndarray, unmatched: np.ndarray) -> Uncertainty:
         """Of these predicted cells, whose subpopulations are `labels`. `unmatched` is about the baseline."""

@@ -46,7 +46,7 @@ class Prediction:
     #: The weight of each reference, and how far nearness counted in it, averaged over cells and states.
     weights: np.ndarray
     sharpness: float
-    #: For each later state, the mean factor on the target's baseline gap to the references.
+    #: For each later state, the mean slope on the target's baseline gap to the references.
     persistence: np.ndarray
     #: What gave the coordinates, unless the populations had their own.
     components: PrincipalAxes | None
@@ -159,7 +159,7 @@ def _predict(matcher: Matcher, references: References, recipe: Recipe, workers: 
         unmatched=unmatched,
         weights=weights,
         sharpness=float(np.mean([forecast.model.specificity for forecast in forecasts])),
-        persistence=np.array([forecast.persistence if recipe.quantiles else 1 for forecast in forecasts]),
+        persistence=np.array([forecast.baseline_slope if recipe.quantiles else 1 for forecast in forecasts]),
         components=None,
         is_predicted=measured_in([target]),
         uncertainty=[

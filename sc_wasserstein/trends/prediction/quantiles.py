@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
 
-def deal_values(
+def transported_values(
     samples: Sequence[sparse.csr_array],
     terms: Moments,
     coefficients: np.ndarray,
@@ -28,7 +28,7 @@ def deal_values(
     signed: bool,
     rng: np.random.Generator,
 ) -> sparse.csr_array:
-    """Each gene's later values, with this `mean`, dealt to the cells in the order of their scores.
+    """Each gene's later values, with this `mean`, given to the cells in the order of their scores.
 
     `samples`, `terms` and `coefficients` are of the target's cells, and of the references before and after.
     The samples give the shapes of the quantile functions, and `terms` the detection rates. `score` gives
@@ -37,7 +37,7 @@ def deal_values(
     n_cells, n_genes = samples[0].shape
     if signed:
         detection, n_detected = np.ones_like(terms.detection), np.full(n_genes, n_cells)
-        level, floors = mean, np.full(n_cells, -np.inf)
+        level, floors = mean, np.full(n_cells, -np.inf, dtype=np.float32)
     else:
         detection, floors = terms.detection, _one_molecule(samples[0])
         expected = n_cells * _detection_rate(terms, coefficients, mean)
@@ -48,12 +48,12 @@ def deal_values(
 
     starts = np.r_[0, np.cumsum(n_detected)]
     ordered = tuple(_sorted_columns(values, signed) for values in samples)
-    values = _add_quantiles(ordered, coefficients * detection, level, starts, signed)
+    values = np.zeros(starts[-1])
+    _add_quantiles(ordered, coefficients * detection, level, starts, signed, values)
     # A difference of quantile functions need not rise.
     values = _sorted_by_gene(values.astype(np.float32), starts)
     genes = np.flatnonzero(n_detected)
-    scores = score(genes)
-    rows = _rank_cells(scores, np.sort(scores, axis=1), np.r_[starts[genes], starts[-1]], floors)
+    rows = _ranked_cells(score(genes), n_detected[genes], floors)
     return sparse.csc_array((values, rows, starts.astype(np.int32)), (n_cells, n_genes)).tocsr()
 
 
@@ -68,7 +68,7 @@ def _detection_rate(terms: Moments, coefficients: np.ndarray, mean: np.ndarray) 
 
 def _one_molecule(cells: sparse.csr_array) -> np.ndarray:
     """Each cell's smallest value that is not zero."""
-    return reduce_rows(np.minimum, cells, np.float64)
+    return reduce_rows(np.minimum, cells)
 
 
 def _sorted_columns(values: sparse.csr_array, signed: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -80,27 +80,58 @@ def _sorted_columns(values: sparse.csr_array, signed: bool) -> tuple[np.ndarray,
     return starts, _sorted_by_gene(by_gene.data, starts)
 
 
-@compiled()
-def _rank_cells(
-    scores: np.ndarray, ordered: np.ndarray, starts: np.ndarray, floors: np.ndarray
-) -> np.ndarray:
-    """For each gene, the cells that detect it, lowest first. `ordered` holds its `scores` sorted.
+def _sorted_by_gene(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Each gene's values in ascending order."""
+    return values[_order_by_gene(values, starts)]
+
+
+def _ranked_cells(scores: np.ndarray, n_detected: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """For each gene, the `n_detected` cells with the highest `scores`, lowest first.
 
     Among those, a cell ranks no lower than its `floor`, or a shallow cell would get half a molecule.
     """
-    ranked = np.empty(starts[-1], dtype=np.int32)
-    chosen, keys = np.empty(len(floors), dtype=np.int32), np.empty(len(floors), dtype=np.float32)
+    starts = np.r_[0, np.cumsum(n_detected)]
+    cells, keys = np.empty(starts[-1], dtype=np.int32), np.empty(starts[-1], dtype=np.float32)
+    _take_highest(scores, np.sort(scores, axis=1), starts, cells, keys)
+    return cells[_order_by_gene(np.maximum(keys, floors[cells]), starts)]
+
+
+def _order_by_gene(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The positions that sort each gene's values, stably."""
+    order = np.empty(len(values), dtype=np.intp)
+    _count_ranks(values, starts, order)
+    return order
+
+
+# The kernels fill arrays that they are given, and keep to scalars: array expressions take long to compile.
+
+
+@compiled()
+def _count_ranks(values: np.ndarray, starts: np.ndarray, order: np.ndarray) -> None:
+    """In a batch of cells, counting the values below each is quicker than sorting."""
+    for gene in range(len(starts) - 1):
+        own = values[starts[gene] : starts[gene + 1]]
+        for place in range(len(own)):
+            rank = 0
+            for other in range(len(own)):
+                rank += (own[other] < own[place]) | ((own[other] == own[place]) & (other < place))
+            order[starts[gene] + rank] = starts[gene] + place
+
+
+@compiled()
+def _take_highest(
+    scores: np.ndarray, ordered: np.ndarray, starts: np.ndarray, cells: np.ndarray, keys: np.ndarray
+) -> None:
+    """Fill each gene's span with its best `cells` and their `keys`. `ordered` holds its `scores` sorted."""
     for gene in range(len(scores)):
-        wanted, found = starts[gene + 1] - starts[gene], 0
-        lowest = ordered[gene, -wanted]
-        tied = np.count_nonzero(ordered[gene, -wanted:] == lowest)
+        found, wanted = starts[gene], starts[gene + 1] - starts[gene]
+        lowest, tied = ordered[gene, -wanted], 0
+        for score in ordered[gene, -wanted:]:
+            tied += score == lowest
         for cell, score in enumerate(scores[gene]):
             if score > lowest or (score == lowest and tied > 0):
-                chosen[found], keys[found] = cell, max(score, floors[cell])
+                cells[found], keys[found] = cell, score
                 found, tied = found + 1, tied - (score == lowest)
-        for place in range(wanted):
-            ranked[starts[gene] + _rank(keys[:wanted], place)] = chosen[place]
-    return ranked
 
 
 @compiled()
@@ -110,14 +141,14 @@ def _add_quantiles(
     level: np.ndarray,
     starts: np.ndarray,
     signed: bool,
-) -> np.ndarray:
+    result: np.ndarray,
+) -> None:
     """For each gene, Σ share × Q(detected values), brought to the mean `level`. `columns` must be sorted."""
-    result = np.zeros(starts[-1])
     for gene in range(len(starts) - 1):
         combined = result[starts[gene] : starts[gene + 1]]
         if len(combined) == 0:
             continue
-        total_share, lowest = 0.0, np.inf
+        total_share, lowest, total = 0.0, np.inf, 0.0
         for term, (indptr, values) in enumerate(columns):
             first, n_values = indptr[gene], indptr[gene + 1] - indptr[gene]
             if n_values:
@@ -125,30 +156,11 @@ def _add_quantiles(
                 lowest, stride = min(lowest, values[first]), n_values / len(combined)
                 for rank in range(len(combined)):
                     combined[rank] += shares[term, gene] * values[first + int((rank + 0.5) * stride)]
-        if signed:
-            combined += level[gene] - combined.mean()
-            continue
         for rank in range(len(combined)):
-            combined[rank] = max(combined[rank] / total_share, lowest) if total_share > 0 else 1
-        combined *= level[gene] / combined.mean()
-    return result
-
-
-@compiled()
-def _sorted_by_gene(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Each gene's values in ascending order."""
-    ordered = np.empty_like(values)
-    for gene in range(len(starts) - 1):
-        own = values[starts[gene] : starts[gene + 1]]
-        for place in range(len(own)):
-            ordered[starts[gene] + _rank(own, place)] = own[place]
-    return ordered
-
-
-@compiled(inline="always")
-def _rank(keys: np.ndarray, place: int) -> int:
-    """Where a stable sort would put one key. In a batch of cells, counting is quicker than sorting."""
-    rank = 0
-    for other in range(len(keys)):
-        rank += (keys[other] < keys[place]) | ((keys[other] == keys[place]) & (other < place))
-    return rank
+            if not signed:
+                combined[rank] = max(combined[rank] / total_share, lowest) if total_share > 0 else 1
+            total += combined[rank]
+        mean = total / len(combined)
+        shift, factor = (level[gene] - mean, 1.0) if signed else (0.0, level[gene] / mean)
+        for rank in range(len(combined)):
+            combined[rank] = combined[rank] * factor + shift

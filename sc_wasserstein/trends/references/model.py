@@ -1,4 +1,4 @@
-"""One model of how groups change. Weights, persistence, shrinkage and errors are its posterior.
+"""One model of how groups change. Weights, slopes, shrinkage and errors are its posterior.
 
 A gene's change in a group is
 
@@ -52,7 +52,7 @@ class Response:
     weights: np.ndarray
     #: The share of the references' change that is kept, and of the target's gap to their baseline.
     kept: np.ndarray
-    persistence: np.ndarray
+    baseline_slope: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -129,8 +129,8 @@ class ReferenceModel:
         # Without a response, nothing acts on the baseline gaps.
         real = evidence.beyond_noise(weights) ** 2
         by_gap, gap = (real >= NEGLIGIBLE) * real * by_gaps[-1], gaps[0, -1]
-        persistence = 1 + np.divide(by_gap, gap, out=np.zeros_like(gap), where=gap != 0)
-        return Response(change + by_gap, variance, weights, kept, persistence)
+        baseline_slope = 1 + np.divide(by_gap, gap, out=np.zeros_like(gap), where=gap != 0)
+        return Response(change + by_gap, variance, weights, kept, baseline_slope)
 
     def _posterior_moments(self, evidence: Evidence, responses: np.ndarray) -> tuple[np.ndarray, ...]:
         """The mean and variance of the target's response, and the share that it keeps of the references'."""

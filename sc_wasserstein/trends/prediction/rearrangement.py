@@ -1,4 +1,4 @@
-"""The later cells of one subpopulation: each gene's values, dealt out in the order that the step gives."""
+"""The later cells of one subpopulation: each gene's values, rearranged into the order that the step gives."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 
 from ..moments import Moments
 from ..populations import Population, dense_block
-from .quantiles import deal_values
+from .quantiles import transported_values
 
 if TYPE_CHECKING:
     from ..references.model import Response
@@ -43,11 +43,13 @@ def later_values(batch: Batch, slopes: np.ndarray, signed: bool) -> sparse.csr_a
     kept = response.kept
     if signed:
         kept = np.maximum(kept, _evidence_in_variances(batch.start, batch.end))
-    coefficients = np.array([response.persistence, 1 - response.persistence - kept, kept])
+    coefficients = np.array([response.baseline_slope, 1 - response.baseline_slope - kept, kept])
     samples = [cells.values for cells in (batch.cells, batch.before, batch.after)]
     terms = Moments.stack([own, batch.start, batch.end])
     score = partial(_scores, batch, slopes, kept)
-    return deal_values(samples, terms, coefficients, own.mean + response.change, score, signed, batch.rng)
+    return transported_values(
+        samples, terms, coefficients, own.mean + response.change, score, signed, batch.rng
+    )
 
 
 def _evidence_in_variances(before: Moments, after: Moments) -> np.ndarray:
@@ -85,4 +87,5 @@ def _pair(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each point, its partner in the optimal plan to as many others."""
     from scipy.optimize import linear_sum_assignment
 
+    # Repeated cells must tie exactly, or the rounding of a matrix product would choose between them.
     return linear_sum_assignment(cdist(points, others, "sqeuclidean"))[1]
