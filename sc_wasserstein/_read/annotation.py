@@ -69,9 +69,14 @@ def read_highly_variable(adata: AnnData) -> np.ndarray:
     return read_column(adata.var, "highly_variable").astype(str).isin(["True", "1", "1.0"]).to_numpy()
 
 
+def as_list(labels: Any) -> list[Any]:
+    """One label, or several."""
+    return list(labels) if pd.api.types.is_list_like(labels) else [labels]
+
+
 def locate(names: str | Iterable[str], index: pd.Index, kind: str) -> np.ndarray:
     """The positions of `names` in `index`, in their order. A repeated name gives each of its positions."""
-    wanted = [names] if isinstance(names, str) else list(names)
+    wanted = as_list(names)
     positions, unknown = index.get_indexer_non_unique(wanted)
     if len(unknown):
         require(wanted[unknown[0]], index, kind)

@@ -42,10 +42,9 @@ class Cells:
             raise ValueError(
                 f"The object has {self.is_gene.sum()} genes, and at least two are needed. Check your filters."
             )
+        n_rows = len(rows) + 2 * n_predicted  # a predicted cell is stored with its change
         require_memory(
-            BYTES_PER_VALUE
-            * self.expression.n_detected.mean()
-            * (len(rows) + 2 * n_predicted),  # and its change
+            BYTES_PER_VALUE * self.expression.n_detected.mean() * n_rows,
             f"Holding {len(rows) + n_predicted:,} observed and predicted cells of {adata.n_vars:,} genes",
             "Pass fewer genes, references, targets or states, a part of the target, or a lower max_cells.",
         )

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._limits import sample
-from .annotation import read_labels, require
+from ..trends.inputs.plates import in_like_shares
+from .annotation import as_list, read_labels, require
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -74,7 +74,7 @@ class Design:
         """One group, several, or for `None` all except `but`."""
         if labels is None:
             return [group for group in self.rows if group != but]
-        groups = list(dict.fromkeys(self.group(label) for label in _as_list(labels)))
+        groups = list(dict.fromkeys(self.group(label) for label in as_list(labels)))
         if not groups:
             raise ValueError(f"The list of groups is empty. Name some of {self.groups(None, but)}.")
         if but in groups:
@@ -106,7 +106,7 @@ class Design:
         if self.batches is None:
             return self
         rows = {
-            group: course if group == unseen else _in_like_shares(course, self.batches)
+            group: course if group == unseen else in_like_shares(course, self.batches)
             for group, course in self.rows.items()
         }
         return replace(self, rows=rows)
@@ -141,7 +141,7 @@ def _states(states: pd.Series, order: Sequence[Any] | None, control: Any) -> lis
     if isinstance(order, set | frozenset):
         raise ValueError("A set has no order. Pass order as a list, baseline first.")
     if order is not None:
-        return _as_list(order)
+        return as_list(order)
     if states.cat.ordered:
         _require_not_alphabetical(labels, states.name)
         return labels
@@ -184,24 +184,6 @@ def _read_batches(adata: AnnData, key: str, rows: dict[Any, list[np.ndarray]]) -
     return codes
 
 
-def _in_like_shares(course: list[np.ndarray], batches: np.ndarray) -> list[np.ndarray]:
-    """As many of each state's cells as leaves every batch with the same share of all states."""
-    n_batches = batches.max() + 1
-    sizes = np.array([np.bincount(batches[cells], minlength=n_batches) for cells in course])
-    fewest = sizes.min(axis=0)
-    shared, kept = np.flatnonzero(fewest), []
-    for cells, size in zip(course, sizes, strict=True):
-        quotas = np.rint(fewest * np.min(size[shared] / fewest[shared], initial=len(cells))).astype(int)
-        members = [cells[batches[cells] == batch] for batch in shared]
-        chosen = [rows[sample(len(rows), n, seed=0)] for rows, n in zip(members, quotas[shared], strict=True)]
-        kept.append(np.sort(np.concatenate([cells[:0], *chosen])))
-    return kept
-
-
 def _find(label: Any, options: list[Any], key: str) -> Any:
     require(as_written(label), options, f"{key!r} label")
     return options[options.index(as_written(label))]
-
-
-def _as_list(labels: Any) -> list[Any]:
-    return list(labels) if pd.api.types.is_list_like(labels) else [labels]

@@ -47,9 +47,8 @@ class Study:
 
     def experiment(self, seed: int) -> Experiment:
         """The samples, with the genes marked that some never measured; unless values are taken as given."""
-        return Experiment(
-            self.samples if self.cells.stated == "measurements" else with_gaps_marked(self.samples), seed
-        )
+        is_as_given = self.cells.stated == "measurements"
+        return Experiment(self.samples if is_as_given else with_gaps_marked(self.samples), seed)
 
     def without(self, groups: Sequence[Any]) -> Study:
         """The same study with these groups left out."""

@@ -11,6 +11,7 @@ from scipy import sparse
 from .._matrices import in_memory, square_block
 from .._read.annotation import gene_names, locate, read_column, require_one_modality
 from .._read.matrix import read_expression
+from .._report import warn
 from ..matching.batches import Batches
 from ..metric.mapping.reference import Examples, Reference
 from .distances_schema import DistancesRecord, from_format_1, from_format_2, read_embedding, read_geometry
@@ -93,9 +94,8 @@ class Stored:
         if not used.any():
             raise ValueError(f"None of the genes that have distances is left after subsetting. {REFIT}.")
         # Joining parts along the genes leaves no entries between them, and the smaller part has at most half.
-        if sparse.issparse(distances) and np.diff(distances.tocsr().indptr)[used].min() < 0.6 * (
-            used.sum() - 1
-        ):
+        least = 0.6 * (used.sum() - 1)
+        if sparse.issparse(distances) and np.diff(distances.tocsr().indptr)[used].min() < least:
             raise ValueError(f"The distances between some genes were lost in a concatenation. {REFIT}.")
         return used
 
@@ -204,6 +204,16 @@ class Stored:
                 f"There are no modules in .var[{self.keys.module!r}]. Run sw.tl.gene_modules(adata)."
             )
         return self._slot("var", self.keys.module)
+
+    def warn_if_integrated(self, labels: pd.Series) -> None:
+        """Groups that are made of whole batches differ only by what the integration left."""
+        if self.record["model"]["batch_weights"] is None or self.keys.batch not in self.adata.obs.columns:
+            return
+        if labels.nunique() > 1 and labels.groupby(self.batches.array, observed=True).nunique().max() == 1:
+            warn(
+                f"Each batch has one label of {labels.name!r}, so the integration has removed much of what "
+                "sets those labels apart. Compare them with sw.tl.compare_samples, or fit without batch_key."
+            )
 
     def _slot(self, attribute: str, name: str) -> Any:
         holder = getattr(self.adata, attribute)

@@ -106,14 +106,12 @@ def write_mapping(adata: AnnData, keys: Keys, stored: Stored, found: Mapping, la
     n_cells, cells, mapped = adata.n_obs, found.cells, found.mapped
     stale = [*_stale_columns(adata, keys), *batch_columns(adata, keys)]
     fit = stored.record["fit"] or "format 1"
-    obs = (
-        read_table(adata.obs).drop(columns=stale, errors="ignore").assign(**marks(cells, n_cells, keys, fit))
-    )
+    obs = read_table(adata.obs).drop(columns=stale, errors="ignore")
+    obs = obs.assign(**marks(cells, n_cells, keys, fit))
     obs[keys.novelty] = spread(mapped.novelty, cells, n_cells, np.nan)
     for name, (dtype, transfer) in found.labels.items():
-        obs = obs.assign(
-            **dict(zip(keys.transferred(name), _columns(transfer, dtype, cells, n_cells), strict=True))
-        )
+        columns = _columns(transfer, dtype, cells, n_cells)
+        obs = obs.assign(**dict(zip(keys.transferred(name), columns, strict=True)))
 
     obsm = {keys.coordinates: mapped.coordinates, keys.profiles: mapped.profiles}
     weights = mapped.reference.batch_weights

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from .._matrices import in_memory
 from .._read.annotation import gene_names, read_column, read_labels, require
 from .._read.design import as_written, labels_of
-from ..trends.prediction.proportions import mean_change
+from ..trends.prediction.proportions import is_another_mix, mean_change
 from ..trends.references.intervals import LEVELS, Uncertainty
 from .keys import Predicted
 from .prediction_schema import PredictionRecord, present_targets, read_prediction
@@ -115,9 +114,7 @@ class StoredResponses:
         table = self.record["subpopulations"]
         sizes = table.loc[table["population"] == population, "size"].to_numpy()
         labels = read_column(self.predicted.obs, Predicted.SUBPOPULATION).to_numpy()[rows]
-        expected = len(rows) * sizes / sizes.sum()
-        deviance = 2 * special.kl_div(np.bincount(labels, minlength=len(sizes)), expected).sum()
-        return bool(n_baseline >= sizes.sum() and deviance > special.chdtri(len(sizes), 1e-4))
+        return bool(n_baseline >= sizes.sum()) and is_another_mix(labels, sizes)
 
     def _require_rows(self) -> None:
         has_slots = (

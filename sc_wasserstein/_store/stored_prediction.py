@@ -11,12 +11,13 @@ from anndata.utils import make_index_unique
 from scipy import sparse
 
 from .._limits import sample
-from .._read.annotation import gene_names, read_column, read_labels, require
+from .._read.annotation import as_list, gene_names, locate, read_column, read_labels, require
 from .._read.coordinates import read_coordinates
 from .._read.design import as_written
 from .._read.matrix import read_expression, read_outside
 from ..trends import Population
 from ..trends.axes import PrincipalAxes
+from ..trends.validation import is_another_baseline
 from .keys import Predicted
 from .prediction_schema import PredictionRecord, present_targets, read_prediction, spellings
 from .response import StoredResponses
@@ -31,8 +32,6 @@ if TYPE_CHECKING:
     from .._units import Units
 
 MAX_SHOWN = 5000
-#: Two baselines are of different cells if their squared gap is this many times what sampling gives.
-UNLIKE = 3
 
 
 @dataclass(frozen=True)
@@ -83,11 +82,17 @@ class StoredPrediction:
         """What the values are, for an axis."""
         return "log-normalised expression" if self.units.kind == "counts" else "expression"
 
+    @property
+    def states(self) -> list[str]:
+        """The predicted states that still have cells."""
+        rows = self._is_target(self.predicted) & read_column(self.predicted.obs, Predicted.USED).to_numpy()
+        codes = np.unique(read_labels(self.predicted, self.condition_key).cat.codes[rows])
+        present = np.array(spellings(self.predicted, self.condition_key))[codes[codes >= 0]]
+        return [state for state in self.order[1:] if state in present]
+
     def state(self, state: Any) -> str:
         """A predicted state by its label; for `None`, the last that still has cells."""
-        if state is None:
-            present = spellings(self.predicted, self.condition_key)
-            state = next((name for name in reversed(self.order[1:]) if name in present), self.order[-1])
+        state = (self.states or self.order)[-1] if state is None else state
         return find_label(state, self.order[1:], "predicted state")
 
     def title(self, state: str) -> str:
@@ -98,12 +103,12 @@ class StoredPrediction:
         table, perturbation = self.record["weights"], self.state(state) if self.is_screen else ""
         return table.loc[(table["group"] == self.group) & (table["perturbation"] == perturbation), "weight"]
 
-    def genes(self, names: Sequence[str], gene_symbols: str | None = None) -> list[int]:
+    def genes(self, names: str | Sequence[str], gene_symbols: str | None) -> np.ndarray:
         """The first column with each name."""
-        known = gene_names(self.predicted, gene_symbols)
-        for name in names:
-            require(name, known, "gene")
-        return [int(np.argmax(known == name)) for name in names]
+        wanted, known = as_list(names), gene_names(self.predicted, gene_symbols)
+        if not wanted:
+            raise ValueError("There is nothing to show. Pass at least one gene.")
+        return np.array([locate(name, known, "gene")[0] for name in wanted])
 
     def cells(self, state: str) -> Population:
         """The predicted cells."""
@@ -155,11 +160,8 @@ class StoredPrediction:
         if "subpopulations" not in self.record:
             return baseline
         self._require_as_whole(adata, state)
-        later, (population, rows) = self.cells(state), self._part(state)
-        change = StoredResponses.read(self.predicted).change(population, rows)[0]
-        gap = np.nan_to_num(later.mean() - change - baseline.mean())
-        noise = np.maximum(baseline.variance(), later.variance()).sum() * (1 / len(baseline) + 1 / len(later))
-        if gap @ gap > (UNLIKE + 20 / len(gap)) * noise + 1e-6:
+        change, _ = StoredResponses.read(self.predicted).change(*self._part(state))
+        if is_another_baseline(baseline, self.cells(state), change):
             raise self._unlike()
         return baseline
 
@@ -257,8 +259,10 @@ class StoredPrediction:
         return rows
 
     def _rows(self, adata: AnnData, state: str) -> np.ndarray:
-        is_target = _is(adata, self.record["params"]["group_key"], self.group)
-        return np.flatnonzero(is_target & _is(adata, self.condition_key, state))
+        return np.flatnonzero(self._is_target(adata) & _is(adata, self.condition_key, state))
+
+    def _is_target(self, adata: AnnData) -> np.ndarray:
+        return _is(adata, self.record["params"]["group_key"], self.group)
 
 
 def _could_be(expression: Expression, units: Units) -> bool:

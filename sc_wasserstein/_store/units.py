@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from dataclasses import asdict
+from typing import TypedDict, cast
 
 from .._units.record import Kind, Units
 
@@ -19,14 +20,7 @@ class UnitsRecord(TypedDict):
 
 
 def write_units(units: Units) -> UnitsRecord:
-    return UnitsRecord(
-        kind=units.kind,
-        base=units.base,
-        depth=units.depth,
-        molecule=units.molecule,
-        totals_are_depth=units.totals_are_depth,
-        is_discrete=units.is_discrete,
-    )
+    return cast("UnitsRecord", asdict(units))
 
 
 def read_units(record: UnitsRecord) -> Units:

@@ -74,14 +74,12 @@ def write_predictions(
     is_dense = cells.expression.is_signed or isinstance(cells.expression.source, np.ndarray)
     as_input = sparse.csr_array.toarray if is_dense else sparse.csr_matrix
     predicted = AnnData(as_input(values))
-    predicted.layers[Predicted.CHANGE] = as_input(
-        sparse.vstack([block.row_changes for block in blocks], "csr")
-    )
+    changes = sparse.vstack([block.row_changes for block in blocks], format="csr")
+    predicted.layers[Predicted.CHANGE] = as_input(changes)
     predicted.obs, predicted.var = _obs(adata, blocks), read_table(adata.var)[cells.is_gene].copy()
     if blocks[0].study.units.kind == "counts":
-        predicted.obs[Predicted.TOTAL] = row_totals(values) + np.concatenate(
-            [block.outside for block in blocks]
-        )
+        outside = np.concatenate([block.outside for block in blocks])
+        predicted.obs[Predicted.TOTAL] = row_totals(values) + outside
 
     for key in blocks[0].obsm:
         predicted.obsm[key] = np.vstack([block.obsm[key] for block in blocks])

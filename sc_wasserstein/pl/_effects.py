@@ -90,7 +90,7 @@ def population_effects(result: AnnData, *, ax: Axes | None = None, show: bool | 
             part = table.iloc[rows]
             ax.vlines(rows, part["low"], part["high"], color=colour, linewidth=1.2)
             ax.scatter(rows, part["energy_distance"], s=16, color=colour, label=label, zorder=3)
-    name_columns(ax, table["state"], upright=False)
+    name_columns(ax, table["state"], share_of_width=1)
     ax.set_xlabel(literal(stored.condition_key))
     ax.set_ylabel(f"energy distance\n{_describe_interval(record)}")
     legend(ax)

@@ -90,7 +90,8 @@ def _mean_changes(table: pd.DataFrame, end: str) -> pd.Series:
 
 
 def _signed(change: float) -> str:
-    return "?" if np.isnan(change) else f"{change:+z.1f}".replace("-", "−")
+    decimals = 2 if abs(change) < 0.095 else 1
+    return "?" if np.isnan(change) else f"{change:+z.{decimals}f}".replace("-", "−")
 
 
 def _colours(table: pd.DataFrame, end: str) -> pd.Series:

@@ -10,18 +10,7 @@ import pandas as pd
 from ._colours import module_colours, own_colours
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from .._store.distances import Stored
-    from .._store.stored_prediction import StoredPrediction
-
-
-def named_genes(stored: StoredPrediction, names: str | Sequence[str], gene_symbols: str | None) -> np.ndarray:
-    """The columns of one gene or several in a prediction."""
-    columns = stored.genes([names] if isinstance(names, str) else names, gene_symbols)
-    if not columns:
-        raise ValueError("There is nothing to show. Pass at least one gene.")
-    return np.array(columns)
 
 
 def clearest_genes(stored: Stored, n_genes: int) -> np.ndarray:

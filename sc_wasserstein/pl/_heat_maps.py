@@ -159,9 +159,9 @@ def _coloured_groups(stored: Stored, groupby: str | None) -> tuple[pd.Categorica
     if groupby is None:
         return pd.Categorical([None] * stored.adata.n_obs), {}
     groups, edges = groups_or_bins(stored.adata, groupby, stored.used_cells, n_bins=10)
-    return groups, label_colours(stored.adata, groupby) if edges is None else ordered_colours(
-        groups.categories
-    )
+    if edges is None:
+        return groups, label_colours(stored.adata, groupby)
+    return groups, ordered_colours(groups.categories)
 
 
 def _leading_genes(stored: Stored, n_genes: int) -> np.ndarray:

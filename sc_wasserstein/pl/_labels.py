@@ -38,6 +38,8 @@ N_DIRECTIONS = 16
 LEADING = 1.15
 #: The longest label, in characters, that is left whole.
 LONGEST = 28
+#: The characters that fit across a panel.
+LINE = 44
 
 
 class _BeforeDrawing(Artist):
@@ -67,10 +69,10 @@ def name_rows(ax: Axes, labels: Iterable[Any]) -> None:
     ax.add_artist(_BeforeDrawing(partial(_fit_names, ax, ax.yaxis, font_size(ax))))
 
 
-def name_columns(ax: Axes, labels: Iterable[Any], *, upright: bool = True) -> None:
-    """Name the columns at 0, 1, …. Unless `upright`, a few short names lie flat."""
+def name_columns(ax: Axes, labels: Iterable[Any], *, share_of_width: float = 0) -> None:
+    """Name the columns at 0, 1, …. The names lie flat if they fit in this share of a panel's width."""
     names = [brief(label) for label in labels]
-    is_flat = not upright and len(names) * (max(map(len, names)) + 1) <= 44
+    is_flat = len(names) * (max(map(len, names)) + 1) <= share_of_width * LINE
     ax.set_xticks(range(len(names)), names, rotation=0 if is_flat else 90)
     ax.set_xlim(-0.5, len(names) - 0.5)
     ax.tick_params(axis="x", length=0)

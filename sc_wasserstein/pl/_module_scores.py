@@ -79,7 +79,7 @@ def module_scores(
     colours: dict[str, Any] = {"cmap": "RdBu_r", "norm": AsinhNorm(linear_width=0.4, vmin=-limit, vmax=limit)}
     if edges is None:
         image = ax.imshow(means, aspect="auto", interpolation="nearest", **colours)
-        name_columns(ax, means.columns)
+        name_columns(ax, means.columns, share_of_width=0.5)  # the modules' names take the rest
     else:
         image = ax.pcolormesh(edges, np.arange(len(means) + 1) - 0.5, means, rasterized=True, **colours)
         ax.set_xlabel(literal(groupby))

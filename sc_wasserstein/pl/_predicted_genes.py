@@ -11,7 +11,6 @@ from .._read.annotation import gene_names
 from .._store.stored_prediction import StoredPrediction
 from ..trends.validation import r2_change
 from ._colours import GREY, ROLES
-from ._genes import named_genes
 from ._labels import label_points, name_columns
 from ._style import axes, finish, legend, literal, title
 
@@ -65,7 +64,7 @@ def gene_distributions(
     columns = (
         _by_change(roles["baseline"], roles["predicted"])[:N_GENES]
         if genes is None
-        else named_genes(stored, genes, gene_symbols)
+        else stored.genes(genes, gene_symbols)
     )
     if (truth := stored.observed(observed, state)) is not None:
         roles["observed"] = truth
@@ -77,7 +76,7 @@ def gene_distributions(
         for body in bodies:
             body.set(color=ROLES[role], alpha=0.45, linewidth=0)
         ax.scatter(positions, values.mean(axis=0), s=7, color=ROLES[role], label=role, zorder=3)
-    name_columns(ax, gene_names(predicted, gene_symbols)[columns], upright=False)
+    name_columns(ax, gene_names(predicted, gene_symbols)[columns], share_of_width=1)
     ax.set_ylabel(stored.label)
     legend(ax)
     title(ax, stored.title(state))
@@ -148,7 +147,7 @@ def time_course(
     Parameters
     ----------
     predicted
-        A result of `sw.tl.parallel_trends`.
+        A result of `sw.tl.parallel_trends`, with all of its states or some.
     gene
         By default, the one with the largest predicted change at the end.
     observed
@@ -168,18 +167,21 @@ def time_course(
     stored = StoredPrediction.read(predicted, group)
     if stored.is_screen:
         raise ValueError("The perturbations of a screen are no time course. Try sw.pl.response_map.")
-    later = stored.order[1:]
-    baseline = stored.baseline(observed, later[-1])
+    last, present = stored.state(None), stored.states
+    baseline = stored.baseline(observed, last)
+    real = {state: stored.observed(observed, state) for state in stored.order[1:]}
+    later = [state for state, cells in real.items() if state in present or cells is not None]
     courses: dict[str, list[Population | None]] = {
-        "predicted": [baseline, *(stored.cells(state) for state in later)],
-        "observed": [baseline, *(stored.observed(observed, state) for state in later)],
+        "predicted": [baseline, *(stored.cells(state) if state in present else None for state in later)],
+        "observed": [baseline, *(real[state] for state in later)],
     }
     if gene is None:
-        column = _by_change(baseline, stored.cells(later[-1]))[0]
+        column = _by_change(baseline, stored.cells(last))[0]
     else:
-        (column,) = named_genes(stored, gene, gene_symbols)
+        (column,) = stored.genes(gene, gene_symbols)
 
-    ax, times = axes(ax, height=2.4), _as_times(stored.order)
+    states = [stored.order[0], *later]
+    ax, times = axes(ax, height=2.4), _as_times(states)
     for role, course in courses.items():
         seen = [index for index, cells in enumerate(course) if cells is not None]
         values = [cells.values[:, [column]].toarray() for cells in course if cells is not None]
@@ -189,7 +191,7 @@ def time_course(
         ax.plot(times[seen], means, "o-", markersize=3, color=ROLES[role], label=role)
     ax.fill_between([], [], color=GREY, alpha=0.3, linewidth=0, label="middle half of cells")
     if not np.issubdtype(times.dtype, np.floating):
-        name_columns(ax, stored.order, upright=False)
+        name_columns(ax, states, share_of_width=1)
     ax.set(xlabel=literal(stored.condition_key), ylabel=stored.label)
     legend(ax)
     title(ax, f"{gene_names(predicted, gene_symbols)[column]} in {stored.group}")

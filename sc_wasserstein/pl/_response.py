@@ -10,7 +10,6 @@ from .._read.design import as_written
 from .._store.response import response_table
 from .._store.stored_prediction import StoredPrediction, find_label
 from ._colours import GREY, ORANGE, label_colours
-from ._genes import named_genes
 from ._intervals import draw_intervals, draw_intervals_by_label
 from ._labels import name_columns, name_rows
 from ._style import axes, colour_bar, finish, font_size, title
@@ -196,7 +195,7 @@ def _choose_genes(
 ) -> np.ndarray:
     """The named columns, or the largest changes. Rank discounts them, lest one row supply all the genes."""
     if names is not None:
-        return named_genes(stored, names, gene_symbols)
+        return stored.genes(names, gene_symbols)
     if n_genes < 1:
         raise ValueError(f"n_genes must be at least 1, not {n_genes}.")
     ranks = 1 + np.argsort(-abs(changes), axis=1).argsort(axis=1)

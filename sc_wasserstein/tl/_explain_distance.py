@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from .._read.annotation import gene_names, locate, read_labels, require
+from .._read.annotation import as_list, gene_names, locate, read_labels, require
 from .._read.gene_names import positions_of
 from .._report import warn
 from .._store.distances import Stored
@@ -82,6 +82,8 @@ def explain_distance(
     stored = Stored.of(adata, key)
     require(by, ("gene", "module"), "choice of by")
     members = [_members(stored, end, groupby) for end in (source, target)]
+    if groupby is not None:
+        stored.warn_if_integrated(read_labels(adata, groupby))
     # A position is −1 where the gene has been dropped or renamed since the fit.
     bins, model_genes = stored.record["model"]["bins"], stored.model_genes()
     fitted_names, positions = model_genes[bins], positions_of(model_genes, adata.var_names)[bins]
@@ -114,12 +116,12 @@ def explain_distance(
 def _members(stored: Stored, names: Any, groupby: str | None) -> np.ndarray:
     """The ascending positions of the named cells, or of the cells with these labels."""
     if groupby is None:
-        cells = np.unique(locate(_listed(names), stored.adata.obs_names, "cell (for a group, pass groupby)"))
+        cells = np.unique(locate(as_list(names), stored.adata.obs_names, "cell (for a group, pass groupby)"))
     else:
         labels = read_labels(stored.adata, groupby)
-        for name in _listed(names):
+        for name in as_list(names):
             require(name, labels.cat.categories, f"{groupby} label")
-        cells = np.flatnonzero(labels.isin(_listed(names)))
+        cells = np.flatnonzero(labels.isin(as_list(names)))
     cells = cells[stored.used_cells[cells]]
     if len(cells) == 0:
         raise ValueError(
@@ -171,10 +173,6 @@ def _sum_by_module(moves: pd.DataFrame) -> pd.DataFrame:
     return sums.rename_axis(ENDS).reset_index()
 
 
-def _listed(names: Any) -> list[Any]:
-    return list(names) if pd.api.types.is_list_like(names) else [names]
-
-
 def _title(names: Any) -> str:
-    listed = _listed(names)
+    listed = as_list(names)
     return ", ".join(map(str, listed[:3])) + (f" and {len(listed) - 3:,} more" if len(listed) > 3 else "")

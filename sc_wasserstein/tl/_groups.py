@@ -62,6 +62,7 @@ def group_distances(
         raise ValueError(
             f"Distances need two groups, and .obs[{groupby!r}] has {len(names)}. Pass another groupby."
         )
+    stored.warn_if_integrated(labels)
     groups = sample_groups([np.flatnonzero(codes == code) for code in range(len(names))], seed)
     if over == "cells":
         distances = over_cells(_points(stored, groups), workers)

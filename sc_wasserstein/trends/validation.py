@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 SCORED_GENES = 100
 #: A fold learns from this many references, the nearest, so that its cost does not grow with the groups.
 FOLD_REFERENCES = 12
+#: Two baselines are of different cells if their squared gap is this many times what sampling gives.
+UNLIKE = 3
 
 Scores = dict[str, float]
 
@@ -42,6 +44,14 @@ def r2_change(predicted: np.ndarray, observed: np.ndarray) -> float:
     """The share of a squared change that was predicted: zero for no change, and NaN if there was none."""
     total = (observed**2).sum()
     return float(1 - ((observed - predicted) ** 2).sum() / total) if total else np.nan
+
+
+def is_another_baseline(baseline: Population, predicted: Population, change: np.ndarray) -> bool:
+    """Whether the `predicted` cells, less their `change`, lie farther from `baseline` than chance allows."""
+    gap = np.nan_to_num(predicted.mean() - change - baseline.mean())
+    variance = np.maximum(baseline.variance(), predicted.variance()).sum()
+    noise = variance * (1 / len(baseline) + 1 / len(predicted))
+    return bool(gap @ gap > (UNLIKE + 20 / len(gap)) * noise + 1e-6)
 
 
 def score(

@@ -50,6 +50,17 @@ def study():
     return batches_of([50, 50, 40, 30, 0], [40, 60, 40, 0, 30])
 
 
+def test_groups_that_were_integrated_away_are_compared_with_a_warning(study):
+    adata = fit(study)
+    adata.obs["status"] = adata.obs["batch"].map({"b/0": "healthy", "b/1": "ill"})
+    with pytest.warns(sw.DataWarning, match="Each batch has one label of 'status'"):
+        sw.tl.group_distances(adata, groupby="status")
+    with pytest.warns(sw.DataWarning, match="compare_samples"):
+        sw.tl.explain_distance(adata, groupby="status", source="healthy", target="ill")
+    # Types that only one batch has were not corrected away.
+    assert sw.tl.group_distances(adata, groupby="type").loc["3", "4"] > 0.3
+
+
 @pytest.fixture(scope="module")
 def joint(study):
     return fit(study)

@@ -309,6 +309,12 @@ def test_a_sample_of_cells_may_be_unseeded(adata):
     assert not np.array_equal(pixels(first), pixels(second))
 
 
+def test_small_changes_in_expression_keep_a_digit():
+    moves = {"source": ["a"], "target": ["x"], "source_change": -0.04, "target_change": 0.016}
+    ax = sw.pl.explanation(pd.DataFrame(moves).assign(mass=1, share=1), show=False)
+    assert texts(ax.texts) == ["a (−0.04)", "x (+0.02)"]
+
+
 def test_ribbons_join_the_leading_nodes_and_are_as_wide_as_their_share():
     table = pd.DataFrame({"source": list("abbc"), "target": list("xxyy"), "share": [0.2, 0.3, 0.4, 0.1]})
     table = table.assign(mass=1.0, source_change=[-1, -2, -2, 0], target_change=[3, 3, 0.5, 0.5])

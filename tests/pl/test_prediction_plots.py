@@ -145,6 +145,20 @@ def test_time_course_follows_the_gene_that_changes_most(adata, predicted):
     assert_allclose(forecast.get_ydata()[1:], predicted.X[:, 0].reshape(2, 25).mean(axis=1), atol=1e-5)
 
 
+@pytest.mark.parametrize("kept", [24, 48])
+def test_time_course_draws_the_states_that_are_left(adata, predicted, kept):
+    part = predicted[predicted.obs["time"] == kept]
+    forecast, truth = sw.pl.time_course(part, observed=adata, show=False).lines
+    assert_allclose(forecast.get_xydata()[1:], [[kept, part.X[:, 0].mean()]], atol=1e-5)
+    assert truth.get_xdata().tolist() == [0, 24, 48]
+
+
+def test_the_default_state_is_the_last_that_the_chosen_target_has(adata):
+    both = sw.tl.parallel_trends(adata, target=[TARGET, "other"], **KEYS)
+    part = both[(both.obs["group"] == TARGET) | (both.obs["time"] == 24)]
+    assert sw.pl.velocity(part, group="other", show=False).get_title() == "other: 0.0 → 24.0"
+
+
 def test_the_plane_shows_the_cells_in_x(screen, screened):
     as_real = ad.AnnData(screened.X, obs=screened.obs[["line", "guide"]], var=screened.var)
     drawn = points(sw.pl.prediction(screened, observed=as_real, group=2, state="a", show=False))

@@ -62,11 +62,8 @@ def estimate_effect(
         genes = {name: np.full(samples[0].values.shape[1], np.nan) for name in COLUMNS}
         for is_chosen, used in _measured_alike(populations):
             cells = [by_state[index].in_genes(is_chosen) for index in used]
-            own = (
-                contrasts
-                if len(used) == len(samples)
-                else _contrasts([as_sequenced[i] for i in used], recipe)
-            )
+            has_all = len(used) == len(samples)
+            own = contrasts if has_all else _contrasts([as_sequenced[index] for index in used], recipe)
             for name, column in gene_effects(cells, own, jackknife and jackknife[used], level).items():
                 genes[name][is_chosen] = column
         return Effect(genes, population_effect(by_baseline, contrasts, jackknife, level, recipe.seed))

@@ -45,9 +45,8 @@ def later_cells(
         batches += [(part, rows[start::n_batches]) for start in range(n_batches)]
     tasks = (_batch(forecast, part, sources[rows], field, rng) for part, rows in batches)
     blocks = workers.map(later_values, tasks, slopes, signed, label="Predicting genes", total=len(batches))
-    values = sparse.vstack(list(blocks), format="csr")[
-        np.concatenate([rows for _, rows in batches]).argsort()
-    ]
+    order = np.concatenate([rows for _, rows in batches]).argsort()
+    values = sparse.vstack(list(blocks), format="csr")[order]
 
     can_borrow = len(sources) <= correlations.MAX_CELLS and len(matches.before) > 1 and not signed
     genes = _most_responsive(matches, responses)

@@ -75,6 +75,13 @@ def _count(weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return joint @ (1 / np.maximum(joint.sum(axis=0), IN_USE / weights.shape[1])) + 0.5
 
 
+def is_another_mix(labels: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether cells with these `labels` are no random draw from subpopulations of these `sizes`."""
+    expected = len(labels) * sizes / sizes.sum()
+    deviance = 2 * special.kl_div(np.bincount(labels, minlength=len(sizes)), expected).sum()
+    return bool(deviance > special.chdtri(len(sizes), 1e-4))
+
+
 def mean_change(changes: Any, labels: np.ndarray, growth: np.ndarray, means: np.ndarray) -> np.ndarray:
     """The change in the mean of some predicted rows, from the baseline cells that they stand for.
 
