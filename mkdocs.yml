@@ -36,7 +36,6 @@ nav:
       - benchmarks/prediction.md
       - benchmarks/inference.md
       - benchmarks/speed.md
-      - benchmarks/practice.md
   - Contributing:
       - architecture.md
 
