@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
     from anndata import AnnData
 
+#: An error lists every choice up to this many, and beyond that the closest.
+MOST_LISTED = 30
+
 
 def require_one_modality(adata: Any) -> None:
     """Refuse a MuData, which has the slots of an AnnData but leaves them empty."""
@@ -88,7 +91,17 @@ def require(name: Any, options: Iterable[Any], kind: str) -> None:
     options = list(options)
     if name in options:
         return
-    shown = options if len(options) <= 30 else get_close_matches(str(name), map(str, options), 5)
-    heading = "Available" if len(options) <= 30 else f"Closest of {len(options):,}"
+    heading, shown = "Available", options
+    if len(options) > MOST_LISTED:
+        alike = _alike(name, options)
+        heading = f"Closest of {len(options):,}" if alike else f"The first of {len(options):,}"
+        shown = (alike or options)[:5]
     listed = ", ".join(repr(o.item() if isinstance(o, np.generic) else o) for o in shown) or "none"
     raise ValueError(f"There is no {kind} {name!r}. {heading}: {listed}.")
+
+
+def _alike(name: Any, options: list[Any]) -> list[Any]:
+    """The options that are spelt nearly as `name` is, in either case, and then those that contain it."""
+    wanted, by_text = str(name).casefold(), {str(option).casefold(): option for option in options}
+    texts = [*get_close_matches(wanted, by_text, 5), *(text for text in by_text if wanted in text)]
+    return [by_text[text] for text in dict.fromkeys(texts)]

@@ -11,6 +11,7 @@ import scanpy as sc
 from scipy import sparse
 
 import sc_wasserstein as sw
+from sc_wasserstein._read.annotation import require
 from sc_wasserstein.metric import _singular_vectors, problem
 from sc_wasserstein.metric.profiles import components
 from sc_wasserstein.metric.settings import Settings
@@ -221,3 +222,16 @@ def test_renamed_genes_are_named_as_the_cause(fitted):
     fitted.var_names = fitted.var_names.str.upper()
     with pytest.warns(sw.DataWarning, match="renamed"):
         changes(fitted)
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("ms4a1", "Closest of 42: 'MS4A1'"),
+        ("age", "Closest of 42: 'source_age'"),
+        ("?", "first of 42: 'MS4A1'"),
+    ],
+)
+def test_an_unknown_name_gets_a_useful_hint(name, hint):
+    with pytest.raises(ValueError, match=hint):
+        require(name, ["MS4A1", "source_age", *(f"x{number}" for number in range(40))], "gene")
