@@ -1,9 +1,9 @@
-"""The cells that a prediction reads, held once and served as samples."""
+"""The cells that a prediction reads, checked once and served as samples."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -15,9 +15,13 @@ from .coordinates import read_coordinates
 from .matrix import read_expression, read_outside
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from anndata import AnnData
 
     from .._units import StatedUnits, Units
+
+    Sampler = Callable[[np.ndarray, Units], Sample]
 
 # A stored value and its index: as read, on the common scale, and once more while being joined.
 BYTES_PER_VALUE = 24
@@ -50,11 +54,7 @@ class Cells:
         )
         self._coordinates = None if use_rep is None else read_coordinates(adata, use_rep, rows)
         self._is_usable = self._find_usable()
-        self._values = self.expression.take(np.arange(len(rows)))
-        if not self.is_gene.all():
-            self._values = self._values[:, self.is_gene]
         self.outside = read_outside(adata, self.expression)
-        self._samples: dict[Any, Sample] = {}
 
     def is_usable(self, rows: np.ndarray) -> np.ndarray:
         return self._is_usable[self._local(rows)]
@@ -64,8 +64,9 @@ class Cells:
         return np.rint(totals / units.molecule) * units.molecule if units.is_discrete else totals
 
     def values(self, rows: np.ndarray) -> sparse.csr_array:
-        """The values in the input's units."""
-        return self._values[self._local(rows)]
+        """The values in the input's units, read from the object."""
+        values = self.expression.take(self._local(rows))
+        return values if self.is_gene.all() else values[:, self.is_gene]
 
     def units(self, baselines: np.ndarray) -> Units:
         """The input's units, with counts brought to the median depth of these rows.
@@ -92,13 +93,21 @@ class Cells:
                 "read in other units than each is alone. Process all cells alike, or predict one at a time."
             )
 
-    def sample(self, rows: np.ndarray, units: Units) -> Sample:
-        """These cells. Experiments that ask for the same ones share the work on them."""
-        key, local = (rows.tobytes(), units), self._local(rows)
-        if key not in self._samples:
-            points = None if self._coordinates is None else self._coordinates[local]
-            self._samples[key] = Sample(self._values[local], units, self.outside[local], points)
-        return self._samples[key]
+    def sampler(self) -> Sampler:
+        """What makes samples of these cells. Experiments that ask for the same ones share the work on them.
+
+        It holds a copy of all the values, so let it go once the samples are made.
+        """
+        values, made = self.values(self.expression.source_rows), {}
+
+        def sample_of(rows: np.ndarray, units: Units) -> Sample:
+            key, local = (rows.tobytes(), units), self._local(rows)
+            if key not in made:
+                points = None if self._coordinates is None else self._coordinates[local]
+                made[key] = Sample(values[local], units, self.outside[local], points)
+            return made[key]
+
+        return sample_of
 
     def _local(self, rows: np.ndarray) -> np.ndarray:
         return self.expression.source_rows.searchsorted(rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .._units import StatedUnits, Units
     from ..trends import Recipe
     from ..trends.inputs.sample import Sample
+    from .cells import Sampler
     from .design import Design
 
 STEADY_RATIO = 1.25
@@ -39,11 +41,8 @@ class Study:
     groups: list[Any]
     #: For each group and state that was read, the positions of its usable cells in the object.
     rows: list[list[np.ndarray]]
-
-    @property
-    def samples(self) -> list[list[Sample]]:
-        """The cells behind `rows`."""
-        return [[self.cells.sample(rows, self.units) for rows in course] for course in self.rows]
+    #: The cells behind `rows`.
+    samples: list[list[Sample]]
 
     def experiment(self, seed: int) -> Experiment:
         """The samples, with the genes marked that some never measured; unless values are taken as given."""
@@ -52,9 +51,9 @@ class Study:
 
     def without(self, groups: Sequence[Any]) -> Study:
         """The same study with these groups left out."""
-        stay = [index for index, group in enumerate(self.groups) if group not in groups]
-        labels, rows = [self.groups[i] for i in stay], [self.rows[i] for i in stay]
-        return replace(self, groups=labels, rows=rows)
+        stays = [group not in groups for group in self.groups]
+        labels, rows = list(compress(self.groups, stays)), list(compress(self.rows, stays))
+        return replace(self, groups=labels, rows=rows, samples=list(compress(self.samples, stays)))
 
 
 def read_studies(
@@ -93,7 +92,8 @@ def read_studies(
     selections = [workable([selection.keeping(cells.is_usable) for selection in own]) for own in selections]
     for message in dict.fromkeys(flatten([doubts(own) for own in selections])):
         warn(message)
-    studies = [_studies(own, cells, recipe) for own in selections]
+    sample_of = cells.sampler()
+    studies = [_studies(own, cells, sample_of, recipe) for own in selections]
     if stated is None and cells.is_gene.sum() < PANEL_GENES and not cells.outside.any():
         for study in flatten(studies):
             _require_steady_totals(study)
@@ -115,13 +115,17 @@ def _require_steady_totals(study: Study) -> None:
         )
 
 
-def _studies(experiments: Sequence[Selection], cells: Cells, recipe: Recipe) -> list[Study]:
+def _studies(
+    experiments: Sequence[Selection], cells: Cells, sample_of: Sampler, recipe: Recipe
+) -> list[Study]:
     """One target's studies, which all have the same units."""
     # Targets that draw on the same groups get the same units, and so can share their samples.
     baselines = [one.design.rows[group][0] for one in experiments for group in one.complete]
     rows = np.unique(np.concatenate([sample_to_read(b, recipe.max_cells, recipe.seed) for b in baselines]))
     units = cells.units(rows[cells.is_usable(rows)])
-    return [
-        Study(one.design, cells, units, list(one.complete), list(one.complete.values()))
-        for one in experiments
-    ]
+    studies = []
+    for one in experiments:
+        courses = list(one.complete.values())
+        samples = [[sample_of(rows, units) for rows in course] for course in courses]
+        studies.append(Study(one.design, cells, units, list(one.complete), courses, samples))
+    return studies
