@@ -46,8 +46,8 @@ def test_distances_follow_the_make_up_of_samples(large, over):
 @pytest.mark.parametrize("size", [5, 20])
 def test_random_groups_of_any_size_are_seldom_apart(size, over):
     adata = sw.tl.singular_vectors(sc.datasets.pbmc68k_reduced().raw.to_adata(), copy=True)
-    adata.obs["dealt"] = np.random.default_rng(0).permutation(adata.n_obs) // size
-    assert (sw.tl.group_distances(adata, groupby="dealt", over=over) > 0).mean(axis=None) < 0.007
+    adata.obs["random"] = np.random.default_rng(0).permutation(adata.n_obs) // size
+    assert (sw.tl.group_distances(adata, groupby="random", over=over) > 0).mean(axis=None) < 0.007
 
 
 def test_the_distance_between_two_gaussians_has_its_closed_form():
