@@ -7,13 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from .._priors import fit_prior, posterior
+from .._priors import variance_multiples
 
-PER_PRIOR = 1000
-#: Imaginary quantities at each point of the grid. Alone, they give Student's test. They are many, since the
-#: real ones share their donors, and so say less than their number suggests.
+#: Imaginary quantities at each point of the grid. They are many, since the real ones share their donors,
+#: and so say less than their number suggests.
 IMAGINED = 2.0
-EM_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -25,17 +23,10 @@ class Errors:
 
     @classmethod
     def fit(cls, scatter: np.ndarray, sampling: np.ndarray, freedom: np.ndarray) -> Errors:
-        """Take each `scatter` for an unknown multiple of its `sampling` variance, times χ² / `freedom`.
-
-        The multiples have a prior on a grid, which each learns from others that are as well measured.
-        """
+        """Take each `scatter` for an unknown multiple of its `sampling` variance, times χ² / `freedom`."""
         ratios = scatter / sampling
         grid = 2 ** np.arange(0, np.log2(1 + ratios.max()) + 12, 0.5)
-        likelihood = special.softmax(-freedom[:, None] / 2 * (np.log(grid) + ratios[:, None] / grid), axis=1)
-        probabilities, imagined = np.empty_like(likelihood), np.full(len(grid), IMAGINED)
-        for alike in np.array_split(np.argsort(sampling, kind="stable"), max(len(ratios) // PER_PRIOR, 1)):
-            own = posterior(likelihood[alike], fit_prior(likelihood[alike], imagined, EM_STEPS))
-            probabilities[alike] = posterior(likelihood[alike], imagined + own.sum(axis=0) - own)
+        probabilities = variance_multiples(ratios, freedom, -sampling, grid, IMAGINED)
         return cls(np.sqrt(np.outer(sampling, grid)), probabilities)
 
     def chance_beyond(self, sizes: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from .._store.samples import GeneShifts, SampleParams, map_record, write_samples
 from .._store.target import writable
 from .._workers import Workers
 from ..samples.comparison import Comparison
+from ..samples.depth import check_depths
 from ..samples.genes import gene_shifts
 from ..samples.states import States
 from ..samples.tangents import Tangents, sample_map
@@ -139,6 +140,8 @@ def compare_samples(
         record = map_record(params, cohort, states, names, tangents.cells, distances, coordinates)
         found = None if design is None else Comparison.of(design, tangents, states, level)
         if design is not None and found is not None and values is not None:
+            if values.are_counted:
+                check_depths(values, design, cohort.samples, states)
             cells = [states.cells(state) for state in found.explained]
             record["genes"] = GeneShifts(
                 groups=names[found.explained].to_numpy(object),

@@ -80,6 +80,28 @@ def test_intervals_hold_the_fold_change_however_small_the_counts(count, effect):
     assert np.median(found["effect"]) == pytest.approx(effect, rel=0.1)
 
 
+@pytest.mark.parametrize("layout", [{"paired": True}, {"n_batches": 2}])
+def test_donors_or_batches_that_lack_a_column_do_not_dilute_its_fold_change(layout):
+    rng, design, sizes = np.random.default_rng(0), design_of(24, **layout), np.ones((24, 1))
+    has_it = np.arange(24) // (2 if "paired" in layout else 3) % 2
+    means = (has_it * 30 * 4.0**design.is_case)[:, None] * rng.gamma(10, 0.1, (24, 300))
+    found = fold_changes(design, rng.poisson(means), sizes, 0.95)
+    assert np.median(found["effect"]) == pytest.approx(2, abs=0.1)
+    assert np.mean((found["low"] < 2) & (found["high"] > 2)) > 0.9
+
+
+@pytest.mark.parametrize("layout", [{"paired": True}, {"n_batches": 3}])
+@pytest.mark.parametrize("n", [8, 60])
+def test_rates_that_differ_between_donors_or_batches_are_no_fold_change(layout, n):
+    rng, design, sizes = np.random.default_rng(0), design_of(n, **layout), np.tile([3.0, 1], n // 2)[:, None]
+    strata = np.arange(n) // 2 if "paired" in layout else design.batches.argmax(axis=1)
+    rates = rng.lognormal(0, 1.5, (n, 1500))[strata] * np.geomspace(0.3, 50, 1500)
+    counts = rng.poisson(sizes * rates * rng.gamma(10, 0.1, (n, 1500)))
+    p_values = fold_changes(design, counts, sizes, 0.95)["p_value"]
+    assert 0.015 < np.mean(p_values < 0.05) < 0.075
+    assert np.mean(p_values < 0.001) < 0.004
+
+
 def test_a_state_of_one_donor_is_no_fold_change():
     counts = np.zeros((200, 1))
     counts[0] = 500

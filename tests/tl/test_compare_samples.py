@@ -127,7 +127,8 @@ def test_shuffled_statuses_reject_at_the_level(n_samples, n_deals):
 
 def test_depth_and_small_samples_are_no_effect():
     samples = samples_of(20, paired=True, n_cells=np.tile([200, 30], 10))
-    adata = compared(fitted(cohort(samples, depth=0.4)), donor_key="donor")
+    with pytest.warns(sw.DataWarning, match=r"cases have 0\.\d+ times as many genes"):
+        adata = compared(fitted(cohort(samples, depth=0.4)), donor_key="donor")
     assert adata.uns["wsv_samples"]["p_value"] > 0.05
     assert (sw.get.gene_shifts(adata)["q_value"] < 0.05).sum() <= 2
 

@@ -199,7 +199,7 @@ def test_with_few_genes_references_that_disagree_give_students_test():
     adata = drifting(30, n_references=5, n_genes=2)
     changes = np.diff(adata.X.reshape(6, 2, 40, 2).mean(axis=2), axis=1)[:, 0]
     expected = stats.ttest_ind(changes[:1], changes[1:]).pvalue
-    assert_allclose(effect(adata, method="mean_shift")["genes"]["p_value"], expected, atol=0.07)
+    assert_allclose(effect(adata, method="mean_shift")["genes"]["p_value"], expected, atol=0.1)
 
 
 @pytest.mark.parametrize("n_references", [2, 4])

@@ -9,14 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
-from ..._priors import fit_prior, posterior
+from ..._priors import GENES_PER_PRIOR, variance_multiples
 
-GENES_PER_PRIOR = 1000
-#: Imaginary genes at each point of the grid, over all priors. With few genes, they give Student's test.
-PSEUDO_GENES = 0.1
-EM_STEPS = 200
+#: Imaginary genes at each point of the grid, over all priors.
+IMAGINED = 0.1
 
 
 @dataclass(frozen=True)
@@ -32,29 +29,15 @@ class Disagreement:
     ) -> Disagreement:
         """Take each gene's `scatter` for (`noise` + an unknown variance) × χ² / `freedom`."""
         varies = noise > 0
-        ratios = np.divide(scatter, noise, out=np.zeros_like(noise), where=varies)
+        ratios = scatter[varies] / noise[varies]
         # Multiples of the noise, which reach far enough beyond the data to give heavy tails.
-        grid = np.r_[0, 2 ** np.arange(-3, np.log2(1 + ratios.max()) + 10)]
-        log_likelihood = -freedom / 2 * (np.log1p(grid) + ratios[:, None] / (1 + grid))
-        probabilities = special.softmax(log_likelihood, axis=1)
-        for genes in _alike(abundance, varies):
-            imagined = np.full(len(grid), PSEUDO_GENES * len(genes) / len(noise))
-            probabilities[genes] = posterior(
-                probabilities[genes], fit_prior(probabilities[genes], imagined, EM_STEPS)
-            )
-        return cls(np.outer(noise, grid), probabilities)
+        added = np.r_[0, 2 ** np.arange(-3, np.log2(1 + ratios.max(initial=0)) + 10)]
+        imagined = IMAGINED * min(GENES_PER_PRIOR / len(noise), 1)
+        probabilities = np.full((len(noise), len(added)), 1 / len(added))
+        probabilities[varies] = variance_multiples(ratios, freedom, abundance[varies], 1 + added, imagined)
+        return cls(np.outer(noise, added), probabilities)
 
     @classmethod
     def none(cls, n_genes: int) -> Disagreement:
         """What a single reference shows."""
         return cls(np.zeros((n_genes, 1)), np.ones((n_genes, 1)))
-
-
-def _alike(abundance: np.ndarray, chosen: np.ndarray) -> list[np.ndarray]:
-    """The positions of the `chosen` genes, in bins of like abundance."""
-    genes = np.flatnonzero(chosen)
-    ranked = np.sort(abundance[genes])
-    # From the top, since the abundant genes are those in which groups can be seen to differ.
-    edges = ranked[::-1][GENES_PER_PRIOR:-GENES_PER_PRIOR:GENES_PER_PRIOR]
-    bins = np.digitize(abundance[genes], edges)
-    return [genes[bins == label] for label in np.unique(bins)]
