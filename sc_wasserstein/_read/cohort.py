@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._report import warn
 from ..matching.batches import Batches
-from ..samples.design import Design
+from ..samples.design import DonorDesign
 from ..samples.regression import LEAST_FREEDOM
 from .annotation import read_labels, require
 from .batches import read_batches
@@ -66,7 +66,7 @@ class Cohort:
 
     def design(
         self, condition_key: str | None, control: Any, case: Any, donor_key: str | None
-    ) -> tuple[Design | None, list[Any]]:
+    ) -> tuple[DonorDesign | None, list[Any]]:
         """The comparison, and the names of its control and its case. Without a condition, all are `None`."""
         donors = self._donors(donor_key)
         if condition_key is None:
@@ -81,7 +81,7 @@ class Cohort:
         compared = _compared(conditions, condition_key, control, case)
         if n_unknown := conditions.isna().sum():
             warn(f"{n_unknown} samples have no {condition_key!r}. They are on the map, and in no test.")
-        design = Design.of(pd.Index(compared).get_indexer(conditions), donors, self.batches)
+        design = DonorDesign.of(pd.Index(compared).get_indexer(conditions), donors, self.batches)
 
         n_controls, n_cases = np.bincount(design.is_case)
         units = "samples" if donor_key is None else "donors"

@@ -120,10 +120,8 @@ def write_samples(
     obs = read_table(adata.obs).drop(columns=keys.columns, errors="ignore").assign(**columns)
 
     kept = {name: value for name, value in adata.uns.items() if name != f"{keys.state}_colors"}
-    adata.uns = {
-        **kept,
-        keys.record: storable(record),
-    }  # on a view, this makes the copy that the rest go into
+    # On a view, this makes the copy that the rest go into.
+    adata.uns = {**kept, keys.record: storable(record)}
     adata.obs = obs
     adata.obsm[keys.states] = pd.DataFrame(by_scale, index=obs.index)
 

@@ -127,9 +127,8 @@ def _constant_columns(adata: AnnData, sample_key: str, prefix: str) -> pd.DataFr
     firsts = firsts[np.argsort(codes[firsts])]
 
     def is_constant(column: pd.Series) -> bool:
-        values = pd.factorize(column.astype(str) if column.dtype == object else column)[
-            0
-        ]  # lists have no hash
+        hashable = column.astype(str) if column.dtype == object else column  # it may hold lists
+        values, _ = pd.factorize(hashable)
         return bool((values == values[firsts[codes]])[codes >= 0].all())
 
     kept = [name for name in obs.columns if not str(name).startswith(prefix) and is_constant(obs[name])]

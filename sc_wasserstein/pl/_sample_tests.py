@@ -109,7 +109,7 @@ def shifts(
 
 def gene_shifts(
     adata: AnnData,
-    group: str,
+    group: str | None = None,
     *,
     n_genes: int = 15,
     key: str = "wsv",
@@ -123,7 +123,7 @@ def gene_shifts(
     adata
         After `tl.compare_samples` with a condition.
     group
-        A name from `get.gene_shifts`.
+        A name from `get.gene_shifts`. By default, the group in which most genes change.
     n_genes
         Number of genes.
     key
@@ -138,6 +138,8 @@ def gene_shifts(
     """
     record, table = read_samples(adata, key, tested=True), get.gene_shifts(adata, key=key)
     params, level = record["params"], record["params"]["level"]
+    if group is None:
+        group = str((table["q_value"] < 1 - level).groupby(table["group"], observed=True).sum().idxmax())
     require(str(group), table["group"].cat.categories, "group")
     table = table[table["group"] == str(group)].dropna()
     table = table.loc[np.maximum(table["low"], -table["high"]).nlargest(n_genes).index]

@@ -14,7 +14,7 @@ from .multiplicity import clearest_states, combined_p_value
 from .shifts import Shifts
 
 if TYPE_CHECKING:
-    from .design import Design
+    from .design import DonorDesign
     from .states import States
     from .tangents import Tangents
 
@@ -39,7 +39,7 @@ class Comparison:
     responses: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, design: Design, samples: Tangents, states: States, level: float) -> Comparison:
+    def of(cls, design: DonorDesign, samples: Tangents, states: States, level: float) -> Comparison:
         arms, weights = samples.pooled(design.pooling), states.priorities
         abundance = fold_changes(design, arms.cells, steady_sizes(arms.leaf_cells)[:, None], level)
         gaps, shifts = abundance.pop("gap"), Shifts.of(design, arms)

@@ -10,7 +10,7 @@ import numpy as np
 from .regression import moderated_test
 
 if TYPE_CHECKING:
-    from .design import Design
+    from .design import DonorDesign
 
 #: The least squared coefficient of variation that a count is believed to have between samples.
 LEAST_DISPERSION = 0.01
@@ -57,7 +57,7 @@ class SoftLogs:
     total: np.ndarray
 
     @classmethod
-    def of(cls, design: Design, counts: np.ndarray, sizes: np.ndarray) -> SoftLogs:
+    def of(cls, design: DonorDesign, counts: np.ndarray, sizes: np.ndarray) -> SoftLogs:
         """`sizes` broadcast to the counts."""
         total, expected = counts.sum(axis=0), design.expected(counts, sizes)
         ratios = np.divide(counts, expected, out=np.ones(counts.shape), where=expected > 0)
@@ -81,7 +81,7 @@ class SoftLogs:
 
 
 def fold_changes(
-    design: Design, counts: np.ndarray, sizes: np.ndarray, level: float
+    design: DonorDesign, counts: np.ndarray, sizes: np.ndarray, level: float
 ) -> dict[str, np.ndarray]:
     """The test of each column of `counts`, which has a row for each arm; and its `gap` in `SoftLogs`."""
     logs = SoftLogs.of(design, counts, sizes)

@@ -10,7 +10,7 @@ from .._report import warn
 from ..matching.batches import Batches
 
 if TYPE_CHECKING:
-    from .design import Design
+    from .design import DonorDesign
     from .states import States
     from .values import Values
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 UNEQUAL = 1.5
 
 
-def check_depths(values: Values, design: Design, samples: Batches, states: States) -> None:
+def check_depths(values: Values, design: DonorDesign, samples: Batches, states: States) -> None:
     """Shallow cells are put in the wrong state more often, and logarithms in `use_rep` fall with depth."""
     logs = np.log1p(values.expression.n_detected[values.rows])
     logs -= Batches.of(states.leaves).means(logs)[states.leaves]

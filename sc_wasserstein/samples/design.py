@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 
 
 @dataclass(frozen=True)
-class Design:
+class DonorDesign:
     """A donor's samples of one condition are pooled into an *arm*.
 
     A donor with both arms gives their difference, and a donor with one gives its level. So repeats count
@@ -27,7 +27,7 @@ class Design:
     nuisance: np.ndarray
 
     @classmethod
-    def of(cls, conditions: np.ndarray, donors: np.ndarray, batches: np.ndarray) -> Design:
+    def of(cls, conditions: np.ndarray, donors: np.ndarray, batches: np.ndarray) -> DonorDesign:
         """For each sample: 0 for a control, 1 for a case or −1 for neither; its donor; its cells by batch."""
         tested = np.flatnonzero(conditions >= 0)
         arms, arm_of = np.unique(2 * donors[tested] + conditions[tested], return_inverse=True)

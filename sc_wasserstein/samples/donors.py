@@ -11,14 +11,14 @@ from .._q_values import q_values
 from .regression import LEAST_FREEDOM, donor_variances
 
 if TYPE_CHECKING:
-    from .design import Design
+    from .design import DonorDesign
     from .shifts import Shifts
     from .tangents import Tangents
 
 COLUMNS = ("response", "departure", "unusual_q")
 
 
-def positions(design: Design, shifts: Shifts, samples: Tangents) -> np.ndarray:
+def positions(design: DonorDesign, shifts: Shifts, samples: Tangents) -> np.ndarray:
     """Samples by states: the displacement along the shift that the other donors show.
 
     Along a shift that was fitted to the sample itself, cases and controls would always seem apart.
@@ -29,7 +29,9 @@ def positions(design: Design, shifts: Shifts, samples: Tangents) -> np.ndarray:
     return np.where((samples.cells > 0) & (shifts.fit.freedom >= LEAST_FREEDOM), along, np.nan)
 
 
-def responses(design: Design, shifts: Shifts, arms: Tangents, states: np.ndarray) -> dict[str, np.ndarray]:
+def responses(
+    design: DonorDesign, shifts: Shifts, arms: Tangents, states: np.ndarray
+) -> dict[str, np.ndarray]:
     """The `COLUMNS` for each donor, over these states. They are NaN for a donor that is not paired.
 
     A donor's displacements are its *response* times the others', plus a *departure* in a direction of its

@@ -17,7 +17,7 @@ from .regression import COLUMNS, moderated_test
 if TYPE_CHECKING:
     from .._workers import Workers
     from ..matching.batches import Batches
-    from .design import Design
+    from .design import DonorDesign
     from .values import Values
 
 #: A gene with fewer molecules in a state, over all donors, could show nothing and is not tested.
@@ -25,7 +25,12 @@ LEAST_MOLECULES = 10
 
 
 def gene_shifts(
-    values: Values, design: Design, samples: Batches, groups: list[np.ndarray], level: float, workers: Workers
+    values: Values,
+    design: DonorDesign,
+    samples: Batches,
+    groups: list[np.ndarray],
+    level: float,
+    workers: Workers,
 ) -> dict[str, np.ndarray]:
     """Columns of results, as groups by genes. Each group is the ascending positions of its cells."""
     if values.are_counted:
@@ -44,7 +49,12 @@ def gene_shifts(
 
 
 def _fold_changes(
-    cells: np.ndarray, values: Values, design: Design, samples: Batches, level: float, is_measured: np.ndarray
+    cells: np.ndarray,
+    values: Values,
+    design: DonorDesign,
+    samples: Batches,
+    level: float,
+    is_measured: np.ndarray,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """`is_measured` is arms by genes, and false where an outer join has filled a gene with zeros."""
     counts = design.pooling @ values.sums(cells, samples, values.molecules) * is_measured
@@ -58,7 +68,7 @@ def _fold_changes(
 
 
 def _differences(
-    cells: np.ndarray, values: Values, design: Design, samples: Batches, level: float
+    cells: np.ndarray, values: Values, design: DonorDesign, samples: Batches, level: float
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     sums = design.pooling @ values.sums(cells, samples, lambda block: block)
     squares = design.pooling @ values.sums(cells, samples, lambda block: block.astype(np.float64).power(2))

@@ -11,7 +11,7 @@ from .._workers import spans
 from .moderation import Errors
 
 if TYPE_CHECKING:
-    from .design import Design
+    from .design import DonorDesign
 
 #: Fewer degrees of freedom than this show nothing of how donors vary.
 LEAST_FREEDOM = 2
@@ -33,7 +33,7 @@ class Regression:
     freedom: np.ndarray
 
     @classmethod
-    def of(cls, design: Design, variances: np.ndarray) -> Regression:
+    def of(cls, design: DonorDesign, variances: np.ndarray) -> Regression:
         """A donor of infinite variance takes no part."""
         weights, nuisance = 1 / variances, design.nuisance
         n_donors, rank = nuisance.shape
@@ -63,7 +63,7 @@ class Regression:
         return self.adjusted(values) - self.effect(values)[..., None] * self.contrast
 
 
-def donor_variances(design: Design, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def donor_variances(design: DonorDesign, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Each donor's sampling `noise`, plus the variance between donors, by the method of moments.
 
     It is estimated as if the condition did nothing: weights that had seen it would favour the donors who
@@ -79,7 +79,9 @@ def donor_variances(design: Design, values: np.ndarray, noise: np.ndarray) -> np
     return noise + by_kind.clip(0)[:, design.is_paired.astype(int)]
 
 
-def moderated_test(design: Design, values: np.ndarray, noise: np.ndarray, level: float) -> dict[str, Any]:
+def moderated_test(
+    design: DonorDesign, values: np.ndarray, noise: np.ndarray, level: float
+) -> dict[str, Any]:
     """The `COLUMNS` for each column of `values`, which have a row for each arm and this sampling variance.
 
     Those that too few donors have are NaN.
@@ -98,7 +100,7 @@ def moderated_test(design: Design, values: np.ndarray, noise: np.ndarray, level:
     return dict(zip(COLUMNS, columns, strict=True))
 
 
-def _estimate(design: Design, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def _estimate(design: DonorDesign, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """The effect; its variance from sampling alone, and as the donors' scatter shows it; their freedom."""
     fit = Regression.of(design, donor_variances(design, values, noise))
     sampling = np.vecdot(fit.coefficients**2, np.where(fit.weights > 0, noise, 0))

@@ -12,7 +12,7 @@ from .._matrices import unit
 from .regression import LEAST_FREEDOM, Regression, donor_variances
 
 if TYPE_CHECKING:
-    from .design import Design
+    from .design import DonorDesign
     from .tangents import Tangents
 
 
@@ -24,7 +24,7 @@ class Shifts:
     values: np.ndarray
 
     @classmethod
-    def of(cls, design: Design, arms: Tangents) -> Shifts:
+    def of(cls, design: DonorDesign, arms: Tangents) -> Shifts:
         values = arms.displacements.T @ design.contrasts.toarray().T
         variances = donor_variances(design, values, (abs(design.contrasts) @ arms.noise).T)
         return cls(Regression.of(design, variances), values)

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from sc_wasserstein._q_values import q_values
 from sc_wasserstein.matching.batches import Batches
 from sc_wasserstein.samples.counts import fold_changes, steady_sizes
-from sc_wasserstein.samples.design import Design
+from sc_wasserstein.samples.design import DonorDesign
 from sc_wasserstein.samples.regression import Regression, moderated_test
 from sc_wasserstein.samples.shifts import Shifts, rotation_test
 from sc_wasserstein.samples.states import _ward_cuts
@@ -18,7 +18,7 @@ from sc_wasserstein.samples.states import _ward_cuts
 
 def design_of(n, *, paired=False, n_batches=1):
     number = np.arange(n)
-    return Design.of(
+    return DonorDesign.of(
         number % 2, number // 2 if paired else number, np.eye(n_batches)[number // 3 % n_batches]
     )
 

@@ -54,6 +54,25 @@ def test_each_cell_responds_as_cells_like_it_did(target, references):
     assert result.unmatched.mean() < 0.03
 
 
+@pytest.mark.parametrize("n_programmes", [3, 6])
+def test_the_response_is_whole_when_only_some_cells_of_a_continuum_move_to_a_new_state(n_programmes):
+    rng = np.random.default_rng(0)
+    programmes = rng.normal(0, 0.3, (n_programmes, 60))
+
+    def cells(n_responding):
+        responds = np.arange(400)[:, None] < n_responding
+        identity = np.exp(1 + rng.exponential(1, (400, n_programmes)) @ programmes)
+        values = np.log1p(rng.poisson(np.c_[identity, 0.5 + responds * np.full(40, 15)]))
+        values[:, :60] += responds * 3 * programmes[0].clip(0)
+        return Population(values)
+
+    for _ in range(3):
+        target, before, after = cells(0), cells(0), cells(120)
+        predicted = predict(target, [[before, after]], workers=ONE).states[0]
+        change, truth = predicted.mean() - target.mean(), after.mean() - before.mean()
+        assert change[60:].sum() / truth[60:].sum() == pytest.approx(1, abs=0.07)
+
+
 def test_a_small_type_stands_out_from_the_wide_scatter_of_a_common_one():
     rng = np.random.default_rng(0)
 

@@ -24,6 +24,8 @@ MAX_CLUSTERS = 12
 CLUSTERED_CELLS = 500
 FEWEST_CELLS = 5
 N_NEIGHBOURS = 3
+#: A cluster is as likely as not in a new state once its squared move is this share of a cluster's variance.
+NEW_STATE = 0.5
 #: The widest axes on which a cloud's shape is scored.
 SHAPE_AXES = 5
 #: The prior odds of clusters, the share of the scores that would show them, and the variance that they add.
@@ -112,6 +114,28 @@ def follow_clusters(
         carried = origins + (later - origins[owners]).mean(axis=0)
         centres = (members @ later + FEWEST_CELLS * carried) / (members.sum(axis=1)[:, None] + FEWEST_CELLS)
     return owners, later - (centres - origins)[owners]
+
+
+def chance_of_new_state(departures: np.ndarray, before: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each cluster, from its departure from the move of those that it touched, beside their size."""
+    within = np.square(before - _centres(before, labels)[labels]).sum(axis=1).mean()
+    odds = np.square(np.vecdot(departures, departures) / (NEW_STATE * within + 1e-30))
+    return odds / (1 + odds)
+
+
+def restoring_factors(
+    plan: np.ndarray, masses: np.ndarray, spread: np.ndarray, firmness: np.ndarray
+) -> np.ndarray:
+    """Factors on a plan's columns, which are clusters, that give each its mass among those that it touches.
+
+    These are Sinkhorn's steps. A cluster is held to its mass as far as its `firmness` says, from 0 to 1.
+    """
+    shares, factors = masses / (masses @ spread).clip(1e-30), np.ones(len(masses))
+    for _ in range(30):
+        offered = (plan.sum(axis=1) / (plan @ factors)) @ plan
+        wanted = shares * ((offered * factors) @ spread)
+        factors = ((wanted + 1e-9) / (offered + 1e-9)) ** firmness
+    return factors
 
 
 def offset_between(points: np.ndarray, others: np.ndarray, margin: float) -> np.ndarray:

@@ -13,11 +13,13 @@ from ..._limits import sample
 from ..._matrices import directions_of
 from ...matching.plans import costs_between, match
 from .clusters import (
+    chance_of_new_state,
     cluster,
     follow_clusters,
     matching_axes,
     offset_between,
     random_walk,
+    restoring_factors,
     support_for_clusters,
 )
 
@@ -92,12 +94,15 @@ class Subpopulations:
         usage = np.bincount(clusters[rows], used) @ matrix_power(walk, USAGE_STEPS)
         return MatchedBaseline(self, offset, points, clusters, usage, walk)
 
-    def weights(self, points: np.ndarray, masses: np.ndarray) -> np.ndarray:
-        """Subpopulations by `points`: the weights that make cells with these masses resemble each."""
+    def plan(self, points: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        """Subpopulations by `points`: the mass that each sends to cells with these masses."""
         costs = self._costs(points)
         # The masses say how much a cell is used, so it does not pay for being far from all of the target.
-        plan = self._plan(costs - costs.min(axis=0), masses, STIFFNESS)
-        weights = self.support * plan / plan.sum(axis=1, keepdims=True) + (1 - self.support) / len(points)
+        return self._plan(costs - costs.min(axis=0), masses, STIFFNESS)
+
+    def weights(self, plan: np.ndarray) -> np.ndarray:
+        """The weights that make the cells of a plan resemble each subpopulation."""
+        weights = self.support * plan / plan.sum(axis=1, keepdims=True) + (1 - self.support) / plan.shape[1]
         weights[weights < NEGLIGIBLE * np.vecdot(weights, weights)[:, None]] = 0
         return weights / weights.sum(axis=1, keepdims=True)
 
@@ -144,17 +149,27 @@ class MatchedBaseline:
     def weights(self) -> np.ndarray:
         """Subpopulations by cells: the weights that make the baseline resemble each subpopulation."""
         masses = self.usage / np.bincount(self.clusters)
-        return self.subpopulations.weights(self.points, masses[self.clusters])
+        return self.subpopulations.weights(self.subpopulations.plan(self.points, masses[self.clusters]))
 
     def follow(self, later: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cluster that each later cell came from, and its place once moved back there."""
-        return follow_clusters(self.points, self.clusters, later @ self.subpopulations.axes - self.offset)
+        return follow_clusters(self.points, self.clusters, self._on_axes(later))
 
     def later_weights(self, later: np.ndarray) -> np.ndarray:
         """The same for a later state. A type that grew is weighted down, but a drift within one is kept."""
         clusters, points = self.follow(later)
-        sizes = np.bincount(clusters, minlength=len(self.usage)) @ self.spread
-        return self.subpopulations.weights(points, self.usage[clusters] / sizes[clusters])
+        members = np.eye(len(self.usage))[clusters]
+        masses = self.usage[clusters] / (members.sum(axis=0) @ self.spread)[clusters]
+        plan = self.subpopulations.plan(points, masses)
+
+        # A type's responders are all moved back to one cluster, where the plan has no room for them.
+        moves = members.T @ (self._on_axes(later) - points) / members.sum(axis=0).clip(1)[:, None]
+        is_new = chance_of_new_state(moves - self.spread @ moves, self.points, self.clusters)
+        factors = restoring_factors(plan @ members, masses @ members, self.spread, is_new)
+        return self.subpopulations.weights(plan * factors[clusters])
+
+    def _on_axes(self, cells: np.ndarray) -> np.ndarray:
+        return cells @ self.subpopulations.axes - self.offset
 
 
 def _members(labels: np.ndarray) -> list[np.ndarray]:
