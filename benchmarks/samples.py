@@ -68,7 +68,7 @@ def with_random_status(adata, seed, n_a_side=None):
 
 
 def with_random_pairs(adata, seed):
-    """Each donor's untreated cells, dealt into two samples."""
+    """Each donor's untreated cells, split at random into two samples."""
     adata = adata[adata.obs["condition"] == "ctrl"].copy()
     adata.obs["status"] = np.random.default_rng(seed).choice(["case", "control"], adata.n_obs)
     return named(adata)
@@ -198,7 +198,7 @@ def shares_found(adata, cell_type, tests):
 
 def planted():
     cells, tables = patients(), {}
-    for seed, cell_type in enumerate(2 * TYPES):
+    for seed, cell_type in enumerate(4 * TYPES):
         for change in ("nothing", "depleted", "shifted"):
             adata = changed(with_random_status(cells, seed), change, cell_type)
             tests = q_values(adata, batch_key="batch")
@@ -264,9 +264,9 @@ def genes():
 def shuffled():
     """The share of p-values under 0.05, and of shuffles with any finding."""
     cells, tables = fitted(patients()), {}
-    for case, n_a_side in (("15 a side", None), ("three a side", 3)):
+    for case, n_a_side, n_shuffles in (("15 a side", None, 100), ("three a side", 3, 300)):
         rates = []
-        for seed in range(100):
+        for seed in range(n_shuffles):
             adata = with_random_status(cells, seed, n_a_side)
             sw.tl.compare_samples(adata, **DESIGN, batch_key="batch")
             states, table = sw.get.abundance(adata), sw.get.gene_shifts(adata).dropna()

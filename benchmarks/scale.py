@@ -1,6 +1,6 @@
 """Time and peak memory against the number of cells, beside the same job in scanpy, with pynndescent.
 
-    python benchmarks/scale.py [--cells 10000 100000 1000000] [--plot docs/images/scale.png]
+    python benchmarks/scale.py [--cells 10000 100000 1000000]
 
 Cells are redrawn from the real profiles of Kang 2018, so this tests cost and not biology. One in
 500 is given 30 markers of its own. Each size runs in a fresh process, after a small warm-up, and
@@ -12,7 +12,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import anndata as ad
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from common import in_fresh_process, peak_gigabytes, timed
@@ -84,24 +83,9 @@ def theirs(n_cells, file):
     return {"scanpy": seconds, "with float32 correlations": single, "scanpy's peak GB": peak_gigabytes()}
 
 
-def plot(table, file):
-    figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3.2), layout="constrained")
-    table[["singular_vectors", "parallel_trends", "scanpy"]].plot(
-        ax=left, marker="o", loglog=True, ylabel="seconds"
-    )
-    memory = table[["peak GB", "scanpy's peak GB"]].set_axis(["both functions", "scanpy"], axis=1)
-    memory.plot(
-        ax=right, marker="o", logx=True, ylim=(0, None), ylabel="peak memory (GB)", color=["black", "C2"]
-    )
-    for ax in (left, right):
-        ax.legend(loc="lower right")
-    figure.savefig(file, dpi=130)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cells", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
-    parser.add_argument("--plot", type=Path)
     arguments, rows = parser.parse_args(), {}
     for n_cells in arguments.cells:
         with TemporaryDirectory() as folder:
@@ -111,5 +95,3 @@ if __name__ == "__main__":
             if n_cells <= IN_MEMORY:
                 rows[n_cells] |= in_fresh_process(theirs, n_cells, file)
         print(f"{n_cells:,} cells\n{pd.Series(rows[n_cells]).round(2).to_string()}\n", flush=True)
-    if arguments.plot:
-        plot(pd.DataFrame(rows).T.rename_axis("cells"), arguments.plot)

@@ -41,7 +41,8 @@ def abundance(
 ) -> Axes | None:
     """Show each group's share of each sample, with its log₂ fold change and q-value.
 
-    Larger points are samples of more cells, and bars are medians. The axis is linear below 1%.
+    Larger points are samples of more cells, and count for more in the bars, which are means.
+    The axis is linear below 1%.
 
     Parameters
     ----------
@@ -81,7 +82,7 @@ def shifts(
     """Show how far each sample's cells lie along each group's shift, with its length and q-value.
 
     A sample is measured along the shift that the other donors show, so the conditions overlap if nothing
-    moves. Larger points rest on more cells, and bars are medians.
+    moves. Larger points rest on more cells, and count for more in the bars, which are means.
 
     Parameters
     ----------
@@ -245,7 +246,8 @@ def _draw_samples(
             ax.scatter(
                 x, y, s=area, color=colours[str(label)], alpha=0.8, linewidths=0, label=f" {brief(label)}"
             )
-            ax.vlines(pd.DataFrame(x).median(), middles - 0.18, middles + 0.18, color="black", linewidth=0.7)
+            means = np.ma.average(np.ma.masked_invalid(x), axis=0, weights=weights[chosen])
+            ax.vlines(means, middles - 0.18, middles + 0.18, color="black", linewidth=0.7)
     name_rows(ax, samples.var_names[rows])
     legend(ax)
     return ax

@@ -77,6 +77,7 @@ def test_positions_part_only_where_there_is_a_shift(adata):
 def test_the_genes_and_the_unusual_donor_are_shown(adata):
     ax = sw.pl.gene_shifts(adata, "A", n_genes=12, show=False)
     assert {label.get_text() for label in ax.get_yticklabels()} == set(SHIFTED)
+    assert sw.pl.gene_shifts(adata, show=False).get_title().split(":")[0] in ("A", "C")
     usual, unusual = points_of(sw.pl.donor_responses(adata, show=False))
     assert len(usual.get_offsets()) == 6
     assert unusual.get_offsets()[0, 0] == pytest.approx(0, abs=0.15)
