@@ -80,13 +80,16 @@ def _lanczos(
 
 def _orthonormal(block: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Orthonormal columns for what `block` adds to the `known` rows."""
+    # By Lanczos's recurrence, only rounding puts any but the last two blocks into this one.
+    recent = known[-2 * BLOCK :]
+    block = block - recent.T @ (recent @ block)
     # Where little is added, rounding leaves much of the known directions, so repeat until none is left.
-    for turn in range(6):
-        overlaps = known @ block
-        block = block - known.T @ overlaps
-        if turn > 0 and np.linalg.norm(overlaps) < 1e-3:  # too little to bend the columns
-            break
+    for _ in range(5):
         block = linalg.qr(block, mode="economic", check_finite=False)[0]
+        overlaps = known @ block
+        block -= known.T @ overlaps
+        if np.linalg.norm(overlaps) < 1e-3:  # too little to bend the columns
+            break
     return np.ascontiguousarray(block)
 
 

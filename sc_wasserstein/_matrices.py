@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ._compiled import compiled
+
 
 def in_memory(matrix: Any) -> Any:
     """A Dask array computed, and any other as it is."""
@@ -26,9 +28,11 @@ def directions_of(profiles: np.ndarray) -> np.ndarray:
 
 def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Points by others, in their own precision. scikit-learn's would go through double, and check them."""
-    distances = points @ (-2 * others.T)
-    distances += np.vecdot(others, others)
-    distances += np.vecdot(points, points)[:, None]
+    own, theirs = np.vecdot(points, points), np.vecdot(others, others)
+    # |x|² − 2 x·y + |y|² in one product, which spares two passes over the result.
+    left = np.column_stack([points, own, np.ones_like(own)])
+    right = np.column_stack([-2 * others, np.ones_like(theirs), theirs])
+    distances = left @ right.T
     return np.maximum(distances, 0, out=distances)
 
 
@@ -38,8 +42,63 @@ def row_range(matrix: Any, rows: slice) -> Any:
         return matrix[rows]
     starts = matrix.indptr[rows.start : rows.stop + 1]
     entries = slice(starts[0], starts[-1])
-    arrays = matrix.data[entries], matrix.indices[entries], starts - starts[0]
-    return sparse.csr_array(arrays, shape=(len(starts) - 1, matrix.shape[1]))
+    # The constructor would copy views that are under half of their base.
+    part = sparse.csr_array((len(starts) - 1, matrix.shape[1]), dtype=matrix.dtype)
+    part.data, part.indices, part.indptr = matrix.data[entries], matrix.indices[entries], starts - starts[0]
+    return part
+
+
+def take_columns(matrix: sparse.csr_array, columns: np.ndarray) -> sparse.csr_array:
+    """`matrix[:, columns]` for distinct columns, several times quicker."""
+    places = np.full(matrix.shape[1], -1, matrix.indices.dtype)
+    places[columns] = np.arange(len(columns))
+    data, indices, indptr = map(np.empty_like, (matrix.data, matrix.indices, matrix.indptr))
+    _take_entries(matrix.data, matrix.indices, matrix.indptr, places, data, indices, indptr)
+    return sparse.csr_array((data, indices, indptr), shape=(matrix.shape[0], len(columns)))
+
+
+@compiled(_nrt=False)
+def _take_entries(
+    data: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+    places: np.ndarray,
+    new_data: np.ndarray,
+    new_indices: np.ndarray,
+    new_indptr: np.ndarray,
+) -> None:
+    """Each entry is copied, and then overwritten if its column has no place. A branch would be slower."""
+    size = new_indptr[0] = 0
+    for row in range(1, len(indptr)):
+        for entry in range(np.uint64(indptr[row - 1]), np.uint64(indptr[row])):
+            place = places[np.uint64(indices[entry])]
+            new_data[np.uint64(size)], new_indices[np.uint64(size)] = data[entry], place
+            size += place >= 0
+        new_indptr[row] = size
+
+
+def power_sums(values: sparse.csr_array, weights: np.ndarray | None = None) -> np.ndarray:
+    """For each column, the sums of 1, x and x² over its non-zeros. The rows may have `weights`."""
+    sums = np.zeros((values.shape[1], 3))
+    weights = np.ones(values.shape[0]) if weights is None else weights
+    _add_powers(values.data, values.indices, values.indptr, weights, sums)
+    return sums.T
+
+
+@compiled(_nrt=False)
+def _add_powers(
+    data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, weights: np.ndarray, sums: np.ndarray
+) -> None:
+    for row in range(len(weights)):
+        weight = weights[row]
+        if weight == 0:
+            continue
+        # Unsigned positions spare Numba a check for negative ones, which would double the time.
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            column, value = np.uint64(indices[entry]), data[entry]
+            sums[column, 0] += weight * (value != 0)
+            sums[column, 1] += weight * value
+            sums[column, 2] += weight * value * value
 
 
 def square_block(matrix: Any, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:

@@ -24,7 +24,7 @@ def test_components_are_those_of_the_standardised_matrix(shape):
     np.testing.assert_allclose(matrix.gene_squares, np.square(dense).sum(axis=0), rtol=1e-4)
     for singular, axes in (
         matrix.components(5),
-        matrix.components(5, is_rough=True),
+        matrix.components(5, leading_only=True),
         leading_components(dense, 5),
     ):
         np.testing.assert_allclose(singular, expected[:5], rtol=1e-4)

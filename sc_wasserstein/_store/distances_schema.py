@@ -92,7 +92,6 @@ class ModelRecord(TypedDict):
     landmarks: Profiles
     offset: np.ndarray
     axes: np.ndarray
-    feature_axes: np.ndarray
     #: The landmarks' scaled expression and their batches: see `Examples`. Formats 1 and 2 had neither.
     landmark_values: sparse.csr_matrix | None
     landmark_batches: np.ndarray | None
@@ -208,7 +207,6 @@ def _write_model(metric: Metric, genes: pd.Index, batches: np.ndarray) -> ModelR
         landmarks=embedding.landmarks,
         offset=embedding.offset,
         axes=embedding.axes,
-        feature_axes=embedding.feature_axes,
         landmark_values=sparse.csr_matrix(metric.problem.landmark_values),
         landmark_batches=batches[metric.problem.landmarks],
     )
@@ -232,7 +230,7 @@ def read_geometry(record: DistancesRecord) -> Geometry:
 
 def read_embedding(record: DistancesRecord) -> Embedding:
     stored = record["model"]
-    return Embedding(stored["landmarks"], stored["offset"], stored["axes"], stored["feature_axes"])
+    return Embedding(stored["landmarks"], stored["offset"], stored["axes"])
 
 
 def from_format_1(old: Mapping[str, Any], n_cells: int) -> DistancesRecord:
@@ -283,7 +281,6 @@ def from_format_1(old: Mapping[str, Any], n_cells: int) -> DistancesRecord:
         landmarks=chart["landmarks"],
         offset=chart["offset"],
         axes=chart["axes"],
-        feature_axes=chart["feature_axes"],
         landmark_values=None,
         landmark_batches=None,
     )

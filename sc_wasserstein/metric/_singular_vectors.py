@@ -122,7 +122,7 @@ def fit_metric(
             distances, geometry = all_cells(profiles, geometry, found, settings, workers)
 
         embedding = Embedding.fit(geometry, landmarks, workers)
-        placement = embedding.place(geometry, profiles, workers)
+        placement = embedding.place(geometry, profiles, workers, for_neighbours=not all_pairs)
         if distances is None:
             neighbours = Neighbours.from_placement(geometry, placement, settings.n_neighbors, workers)
         else:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .profiles.genes import moments
+from .._matrices import power_sums
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -94,12 +94,11 @@ class Scorer:
     @classmethod
     def fit(cls, blocks: Iterable[sparse.csr_array], modules: np.ndarray, weights: np.ndarray) -> Scorer:
         """`blocks` hold cells in these genes."""
-        sums, n_cells = np.zeros((2, len(modules))), 0
+        sums, n_cells = np.zeros((3, len(modules))), 0
         for block in blocks:
-            mean, variance = moments(block)
-            sums += block.shape[0] * np.array([mean, variance + mean**2])
+            sums += power_sums(block)
             n_cells += block.shape[0]
-        mean, square = sums / max(n_cells, 1)
+        _, mean, square = sums / max(n_cells, 1)
         return cls(modules, weights, mean, np.sqrt(np.maximum(square - mean**2, 0)))
 
     def __call__(

@@ -190,7 +190,7 @@ def _denoised(
 def _fill_up(components: Components, allowed: np.ndarray) -> np.ndarray:
     """The decomposed genes, and the next best explained. Markers of a few cells are weak in any ranking."""
     room = N_DISPERSED + N_EXPLAINED - len(components.genes)
-    others = np.setdiff1d(allowed, components.genes)
+    others = np.setdiff1d(allowed, components.genes, assume_unique=True)
     return np.union1d(components.genes, largest(components.signal, others, room))
 
 

@@ -44,9 +44,9 @@ def paired_bound(
 def _strip(columns: slice, own: SelfTransport, cost: np.ndarray, epsilon: float) -> np.ndarray:
     """Every histogram up to the last of `columns`, against these."""
     smoothed = own.smoothed[columns]
-    overlaps = sparse_product(own.sparse_scalings[: columns.stop], as_panels(smoothed.T), len(smoothed))
+    overlaps = sparse_product(own.sparse_scalings, as_panels(smoothed.T), len(smoothed), columns.stop)
     overlaps[columns] = (overlaps[columns] + overlaps[columns].T) / 2
-    first, second = np.ogrid[: columns.stop, columns]
+    first, second = np.arange(columns.stop)[:, None], np.arange(columns.start, columns.stop)
     return _from_overlaps(overlaps, first, second, own, cost, epsilon)
 
 

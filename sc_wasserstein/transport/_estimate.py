@@ -71,7 +71,7 @@ def _half_steps(
 ) -> tuple[np.ndarray, np.ndarray]:
     """To each histogram b of `columns`: B / ε from those up to them, and (B + G_a) / ε from every a."""
     smoothed = own.smoothed[columns].T
-    overlaps = sparse_product(own.sparse_scalings[: columns.stop], as_panels(smoothed), smoothed.shape[1])
+    overlaps = sparse_product(own.sparse_scalings, as_panels(smoothed), smoothed.shape[1], columns.stop)
     mean_logarithms = sparse_product(histograms, as_panels(np.log(smoothed)), smoothed.shape[1])
     return -np.log(overlaps), -mean_logarithms - self_costs[:, None]
 

@@ -33,12 +33,14 @@ def sparse_rows(matrix: np.ndarray | sparse.csr_array) -> sparse.csr_array:
     n_rows, n_columns = matrix.shape
     positions = np.flatnonzero(matrix != 0)
     starts = np.searchsorted(positions, n_columns * np.arange(n_rows + 1))
-    return sparse.csr_array((np.take(matrix, positions), positions % n_columns, starts), matrix.shape)
+    index = sparse.get_index_dtype(maxval=matrix.size)
+    columns = positions.astype(index) % n_columns
+    return sparse.csr_array((np.take(matrix, positions), columns, starts.astype(index)), matrix.shape)
 
 
 def index_arrays(rows: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """`indptr` and `indices` in the types that Numba compiles for. Unsigned ones need no check for a sign."""
-    return rows.indptr.astype(np.int64), rows.indices.astype(np.uint32)
+    return rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False).view(np.uint32)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -59,9 +61,11 @@ def as_panels(matrix: np.ndarray, width: int = WIDTH) -> np.ndarray:
     return panels
 
 
-def sparse_product(rows: sparse.csr_array, panels: np.ndarray, n_columns: int) -> np.ndarray:
-    """`rows` @ the matrix of `n_columns` that is held in `panels`, in that matrix's precision."""
-    product = np.empty((rows.shape[0], n_columns), panels.dtype)
+def sparse_product(
+    rows: sparse.csr_array, panels: np.ndarray, n_columns: int, n_rows: int | None = None
+) -> np.ndarray:
+    """`rows[:n_rows]` @ the matrix of `n_columns` that is held in `panels`, in that matrix's precision."""
+    product = np.empty((n_rows or rows.shape[0], n_columns), panels.dtype)
     weights = rows.data.astype(panels.dtype, copy=False)
     multiply_rows(np.arange(len(product)), *index_arrays(rows), weights, panels, product)
     return product

@@ -29,6 +29,8 @@ SINGLE_RANGE, SINGLE_TOL = 30, 1e-4
 SINGLE_NOISE = float(np.finfo(np.float32).eps)
 #: Self-transport is never cruder than this, as every estimate of an error rests on it.
 SELF_TOL = 1e-2
+#: About so many rows of a result show the size of its values.
+ROWS_FOR_MEAN = 256
 
 
 class IndefiniteKernelError(ValueError):
@@ -74,13 +76,16 @@ class Solver:
             values = entropic(np.float64)
         else:
             values = entropic(np.float32)
-            tolerable_noise = min(tol, SELF_TOL) * 0.05 * values.mean()
+            tolerable_noise = min(tol, SELF_TOL) * 0.05 * values[:: len(values) // ROWS_FOR_MEAN + 1].mean()
             self._needs_double = SINGLE_NOISE * epsilon > tolerable_noise
             if self._needs_double:
                 values = entropic(np.float64)
-        originals = self._originals
-        first, second = np.ix_(originals, originals) if pairs is None else originals[pairs.T]
-        values[first == second] = 0
+        if pairs is not None:
+            values[np.equal(*self._originals[pairs.T])] = 0
+            return values
+        np.fill_diagonal(values, 0)
+        repeated = np.flatnonzero(np.bincount(self._originals)[self._originals] > 1)
+        values[repeated] = np.where(self._originals[repeated, None] == self._originals, 0, values[repeated])
         return values
 
     def _exact(self, cost: np.ndarray, pairs: np.ndarray | None) -> np.ndarray:
@@ -124,10 +129,12 @@ class Solver:
 
 def non_negative(values: np.ndarray, epsilon: float, tol: float) -> np.ndarray:
     """Clip to zero in place what rounding and `tol` can explain, and refuse anything more negative."""
+    if (lowest := values.min()) >= 0:
+        return values
     rounding = max(10 * float(np.finfo(values.dtype).eps), 1e-12) * epsilon
-    if values.min() < -rounding - tol * FLOOR * abs(float(values.mean())):
+    if lowest < -rounding - tol * FLOOR * abs(float(values.mean())):
         raise IndefiniteKernelError(
-            f"Entropic transport gave negative distances, down to {values.min():.2g} where the largest is "
+            f"Entropic transport gave negative distances, down to {lowest:.2g} where the largest is "
             f"{values.max():.2g}, because exp(-cost / epsilon) is not positive definite. "
             "Pass a smaller epsilon, or method='exact'."
         )
@@ -151,5 +158,6 @@ def _canonical(histograms: np.ndarray | sparse.csr_array) -> sparse.csr_array:
 def _first_copies(histograms: sparse.csr_array) -> np.ndarray:
     """For each row, the first row that equals it. Two random projections tell all others apart."""
     directions = np.random.default_rng(0).standard_normal((histograms.shape[1], 2))
-    _, first, copies = np.unique(histograms @ directions, axis=0, return_index=True, return_inverse=True)
-    return first[copies.ravel()].astype(np.int32)
+    projections = (histograms @ directions).view(np.complex128).ravel()
+    _, first, copies = np.unique(projections, return_index=True, return_inverse=True)
+    return first[copies]

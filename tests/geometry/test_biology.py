@@ -90,5 +90,5 @@ def test_variable_genes_are_scanpys(simulate):
     sc.pp.log1p(adata)
     expected = sc.pp.highly_variable_genes(adata, n_top_genes=50, inplace=False)["highly_variable"]
     values = sparse.csr_array(adata.X)
-    found = genes.most_dispersed(values, genes.count_detections(values), np.arange(400), 50)
+    found = genes.most_dispersed(values, np.arange(400), 50)
     np.testing.assert_array_equal(found, np.flatnonzero(expected))

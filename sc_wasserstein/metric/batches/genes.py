@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._gaps import measured_genes
 from ..._units.record import with_values
-from ..profiles.genes import cautious_spread, count_detections, moments
+from ..profiles.genes import cautious_spread, moments
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -44,9 +44,9 @@ def where_measured(
     partial, shares, scores = values[:, genes], covered[genes], components.scores(values)
     standardised = (scores - batches.means(scores)[batches.codes]) / scores.std(axis=0)
     covariances = partial.T @ standardised / (len(scores) * shares[:, None])
-    mean, variance = moments(partial)
+    mean, variance, detections = moments(partial)
     variance = np.maximum(variance - batches.variance_between(partial), 0)
-    spread = cautious_spread(mean / shares, variance / shares, count_detections(partial))
+    spread = cautious_spread(mean / shares, variance / shares, detections)
     loadings, remainder = components.loadings.copy(), components.remainder.copy()
     loadings[genes] = covariances * components.taper / spread[:, None]
     remainder[genes] = 0

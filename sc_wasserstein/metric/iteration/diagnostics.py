@@ -7,7 +7,6 @@ from scipy.spatial.distance import squareform
 
 #: Entries below this share of the mean are rounding noise around zero, as between duplicates.
 ZERO = 1e-6
-MEDIAN_SAMPLE = 100_000
 
 
 def pairs(cost: np.ndarray) -> np.ndarray:
@@ -20,9 +19,9 @@ def residual(cost: np.ndarray, image: np.ndarray) -> float:
 
     Both arguments list the same `pairs`. The measure is relative for near pairs too.
     """
-    step = max(len(cost) // MEDIAN_SAMPLE, 1)
-    positive = np.flatnonzero(cost > 0)[::step]
-    factor = np.median(image[positive] / cost[positive])
+    is_apart = cost > 0
+    ratios = image[is_apart] / cost[is_apart]
+    factor = np.partition(ratios, len(ratios) // 2)[len(ratios) // 2]  # `np.median` takes ten times as long
     return float((np.abs(factor * cost - image) / (image + 0.01 * image.mean())).max())
 
 

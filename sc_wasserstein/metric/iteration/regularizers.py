@@ -14,12 +14,16 @@ from ..._workers import Workers, spans
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from numpy.typing import DTypeLike
+
     Combine = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 Regularizer = Literal["spectral", "l1", "l2"]
 
 
-def regularizer_between(kind: Regularizer, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def regularizer_between(
+    kind: Regularizer, first: np.ndarray, second: np.ndarray, dtype: DTypeLike
+) -> np.ndarray:
     """R from each row of `first` to each row of `second`: unit scores if spectral, else histograms."""
     first, second = first.astype(np.float64, copy=False), second.astype(np.float64, copy=False)
     if kind == "l1":
@@ -28,6 +32,7 @@ def regularizer_between(kind: Regularizer, first: np.ndarray, second: np.ndarray
         values -= 2 * _shared_mass(rows.indptr, rows.indices, rows.data, np.ascontiguousarray(second.T))
     else:
         values = squared_distances(first, second)
+    values = values.astype(dtype, copy=False)  # only the subtraction needs double precision
     values[values < 1e-13] = 0  # rounding, between equal rows
     return values if kind == "l1" else np.sqrt(values, out=values)
 
@@ -55,7 +60,7 @@ def _add_strip(
     rows: slice, values: np.ndarray, kind: Regularizer, points: np.ndarray, combine: Combine
 ) -> None:
     """`rows` against every point up to the last of them, and the mirror image. No two strips overlap."""
-    fixed = regularizer_between(kind, points[rows], points[: rows.stop]).astype(values.dtype, copy=False)
+    fixed = regularizer_between(kind, points[rows], points[: rows.stop], values.dtype)
     fixed[:, rows] = np.minimum(fixed[:, rows], fixed[:, rows].T)
     strip = combine(values[rows, : rows.stop].copy(), fixed)
     values[rows, : rows.stop] = strip

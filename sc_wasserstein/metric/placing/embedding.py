@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._components import leading_eigenpairs
 from ..._workers import Workers, spans
+from ...transport._products import as_panels, sparse_product
 from ...transport._self_transport import SelfTransport, gibbs_kernel, self_transport
 from ..iteration.regularizers import regularizer_between
 
@@ -31,31 +32,31 @@ class Embedding:
     #: Coordinates = (offset − distances to the landmarks) @ axes.
     offset: np.ndarray
     axes: np.ndarray
-    #: Features = (uᵀKu_landmark) @ feature_axes. They are the bound's unit vectors K^½u in a short basis,
-    #: so that near pairs need no second self-transport. There are none where no short basis would do.
-    feature_axes: np.ndarray
 
     @classmethod
     def fit(cls, geometry: Geometry, landmarks: Profiles, workers: Workers) -> Embedding:
         """Find the axes on which the landmarks lie."""
         prepared = _Landmarks.prepare(geometry, landmarks, workers)
-        overlaps = prepared.overlaps(prepared.own)
-        distances = prepared.distances(overlaps, prepared.points)
+        distances = prepared.distances(prepared.overlaps(prepared.own), prepared.points).astype(np.float64)
         offset = distances.mean(axis=0)
         inner_products = (offset + offset[:, None] - offset.mean() - distances) / 2
-        tasks = [(inner_products, N_COORDINATES), (overlaps, N_FEATURES if _is_smooth(geometry) else 0)]
-        axes, feature_axes = workers.map(_inverse_root, tasks)
-        return cls(landmarks, offset, axes / 2, feature_axes)
+        return cls(landmarks, offset.astype(np.float32), _inverse_root(inner_products, N_COORDINATES) / 2)
 
-    def place(self, geometry: Geometry, profiles: Profiles, workers: Workers) -> Placement:
-        """Locate `profiles`, in time and memory linear in their number."""
+    def place(
+        self, geometry: Geometry, profiles: Profiles, workers: Workers, *, for_neighbours: bool = True
+    ) -> Placement:
+        """Locate `profiles`, in time and memory linear in their number. Only neighbours need features."""
         prepared = _Landmarks.prepare(geometry, self.landmarks, workers)
+        feature_axes = np.empty((len(self.axes), 0), np.float32)
+        if for_neighbours and _is_smooth(geometry):
+            feature_axes = _inverse_root(prepared.overlaps(prepared.own), N_FEATURES)
         n_cells = profiles.shape[0]
         coordinates = np.empty((n_cells, self.axes.shape[1]), np.float32)
-        features = np.empty((n_cells, self.feature_axes.shape[1]), np.float32)
+        features = np.empty((n_cells, feature_axes.shape[1]), np.float32)
         blocks = spans(n_cells, CELLS_PER_TASK)
         tasks = (profiles[rows] for rows in blocks)
-        placed = workers.map(_place_block, tasks, self, prepared, label="Placing", total=len(blocks))
+        shared = self, prepared, feature_axes
+        placed = workers.map(_place_block, tasks, *shared, label="Placing", total=len(blocks))
         for block, rows in zip(placed, blocks, strict=True):
             coordinates[rows], features[rows] = block
         return Placement(profiles, coordinates, features)
@@ -67,6 +68,8 @@ class Placement:
 
     profiles: Profiles
     coordinates: np.ndarray
+    #: The bound's unit vectors K^½u in a short basis, so that near pairs need no second self-transport.
+    #: There are none where no short basis would do.
     features: np.ndarray
 
     def distances(
@@ -91,6 +94,8 @@ class _Landmarks:
     epsilon: float
     kernel: np.ndarray
     own: SelfTransport
+    #: Their Ku, as columns.
+    panels: np.ndarray
     points: np.ndarray
 
     @classmethod
@@ -99,20 +104,20 @@ class _Landmarks:
         kernel = gibbs_kernel(geometry.cost, epsilon, np.float32)
         histograms = geometry.model.histograms(landmarks)
         own = self_transport(histograms, kernel, tol=geometry.accuracy, workers=workers)
-        return cls(geometry, epsilon, kernel, own, geometry.points(landmarks))
+        return cls(geometry, epsilon, kernel, own, as_panels(own.smoothed.T), geometry.points(landmarks))
 
     def overlaps(self, cells: SelfTransport) -> np.ndarray:
         """uᵀKu_landmark, for each cell and landmark."""
-        return cells.scalings @ self.own.smoothed.T
+        return sparse_product(cells.sparse_scalings, self.panels, len(self.points))
 
     def distances(self, overlaps: np.ndarray, points: np.ndarray) -> np.ndarray:
         moved = -self.epsilon * np.log(overlaps)
-        fixed = regularizer_between(self.geometry.regularizer, points, self.points)
+        fixed = regularizer_between(self.geometry.regularizer, points, self.points, moved.dtype)
         return self.geometry.combine(moved, fixed)
 
 
 def _far_reaching_epsilon(geometry: Geometry) -> float:
-    """A sharp kernel knows only who is near, and an embedding must know the far pairs too."""
+    """A narrow kernel knows only who is near, and an embedding must know the far pairs too."""
     return max(geometry.epsilon, float(geometry.cost.mean()) / 2, float(geometry.cost.max()) / 30)
 
 
@@ -122,17 +127,14 @@ def _is_smooth(geometry: Geometry) -> bool:
     return is_denoised and geometry.method == "bound" and geometry.epsilon >= geometry.cost.mean()
 
 
-def _inverse_root(task: tuple[np.ndarray, int]) -> np.ndarray:
-    """Q Λ^−½, for up to so many leading eigenpairs of a matrix."""
-    gram, rank = task
-    if rank == 0:
-        return np.empty((len(gram), 0), np.float32)
+def _inverse_root(gram: np.ndarray, rank: int) -> np.ndarray:
+    """Q Λ^−½, for up to `rank` leading eigenpairs of a matrix."""
     values, vectors = leading_eigenpairs(gram.astype(np.float32), rank)
     return vectors / np.sqrt(values)
 
 
 def _place_block(
-    profiles: Profiles, embedding: Embedding, landmarks: _Landmarks
+    profiles: Profiles, embedding: Embedding, landmarks: _Landmarks, feature_axes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     geometry = landmarks.geometry
     histograms = geometry.model.histograms(profiles)
@@ -140,7 +142,7 @@ def _place_block(
     overlaps = landmarks.overlaps(own)
     distances = landmarks.distances(overlaps, geometry.points(profiles))
     coordinates = (embedding.offset - distances) @ embedding.axes
-    return coordinates, overlaps @ embedding.feature_axes
+    return coordinates, overlaps @ feature_axes
 
 
 def _near_block(

@@ -11,7 +11,7 @@ from ..._matrices import row_range, unit
 from ..._matrices import spread as spread_rows
 from ..._workers import Workers
 from ...transport._thin_products import times, transposed_times
-from .genes import cautious_spread, count_detections, largest, moments, most_dispersed
+from .genes import cautious_spread, largest, moments, most_dispersed
 from .standardised import Standardised, parts_of
 
 if TYPE_CHECKING:
@@ -89,17 +89,16 @@ def fit_components(
     With `batches`, both rank the genes by how they vary within a batch.
     `panel_share` is explained in `Scaling`.
     """
-    detections = count_detections(values)
-    mean, variance = moments(values)
+    mean, variance, detections = moments(values)
     spread = cautious_spread(mean, variance, detections)
     # Each further batch can take up a component, which the correction then empties.
     max_rank = MAX_RANK + (0 if batches is None else min(batches.n_batches - 1, MAX_RANK))
     if len(allowed) <= N_DISPERSED:
         denoised = _decompose(values, allowed, mean, spread, max_rank, n_jobs)
         return _as_panel(denoised, values, mean, spread, panel_share) if panel_share else denoised
-    dispersed = most_dispersed(values, detections, allowed, N_DISPERSED, batches)
+    dispersed = most_dispersed(values, allowed, N_DISPERSED, batches)
     # The strongest components are enough to rank genes, unless batches take those up.
-    first = _decompose(values, dispersed, mean, spread, max_rank, n_jobs, is_rough=batches is None)
+    first = _decompose(values, dispersed, mean, spread, max_rank, n_jobs, leading_only=batches is None)
     if batches is not None:
         scores = first.scores(values, n_jobs)
         first = first.describing(scores - batches.means(scores)[batches.codes], instead_of=scores)
@@ -147,7 +146,7 @@ def _decompose(
     n_jobs: int | None,
     *,
     denoising: float = 1,
-    is_rough: bool = False,
+    leading_only: bool = False,
 ) -> Components:
     """The components of these genes, each over its `spread`.
 
@@ -155,7 +154,7 @@ def _decompose(
     """
     threads = Workers(n_jobs)
     matrix = Standardised.of(values, genes, mean[genes], spread[genes], threads)
-    singular, axes = matrix.components(max_rank + 1, is_rough=is_rough)
+    singular, axes = matrix.components(max_rank + 1, leading_only=leading_only)
     edge = _noise_edge(singular, axes, matrix.gene_squares, values.shape[0])
     singular, axes, signal = _above(denoising * edge, singular, axes, max_rank)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._compiled import compiled
+from ..._matrices import power_sums
 from ..._units.record import with_values
 
 if TYPE_CHECKING:
@@ -16,57 +16,34 @@ if TYPE_CHECKING:
 
 N_MEAN_BINS = 20
 #: Each variance grows by what this many more detections would add, so one cell cannot make a component.
-PHANTOM_DETECTIONS = 10
+PRIOR_DETECTIONS = 10
+
+
+def moments(values: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each gene's mean and variance, and the number of cells that express it."""
+    detections, total, squares = power_sums(values)
+    mean = total / values.shape[0]
+    return mean, np.maximum(squares / values.shape[0] - mean**2, 0), detections.astype(int)
 
 
 def count_detections(values: sparse.csr_array) -> np.ndarray:
     """For each gene, the number of cells that express it."""
-    return power_sums(values)[0].astype(int)
-
-
-def moments(values: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """Each gene's mean and variance."""
-    _, mean, square = power_sums(values) / values.shape[0]
-    return mean, np.maximum(square - mean**2, 0)
-
-
-def power_sums(values: sparse.csr_array, weights: np.ndarray | None = None) -> np.ndarray:
-    """For each gene, the sums of 1, x and x² over the cells that express it, which may have `weights`."""
-    weights = np.ones(values.shape[0]) if weights is None else weights
-    return _power_sums(values.indptr, values.indices, values.data, weights, values.shape[1]).T
-
-
-@compiled()
-def _power_sums(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray, n_genes: int
-) -> np.ndarray:
-    sums = np.zeros((n_genes, 3))
-    for cell, weight in enumerate(weights):
-        for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            gene, value = np.uint64(indices[entry]), data[entry]
-            sums[gene, 0] += weight
-            sums[gene, 1] += weight * value
-            sums[gene, 2] += weight * value * value
-    return sums
+    return moments(values)[2]
 
 
 def cautious_spread(mean: np.ndarray, variance: np.ndarray, detections: np.ndarray) -> np.ndarray:
     """What each gene is divided by: its standard deviation, raised where it rests on few cells."""
     per_detection = (variance + mean**2) / np.maximum(detections, 1)
-    spread = np.sqrt(variance + PHANTOM_DETECTIONS * per_detection)
+    spread = np.sqrt(variance + PRIOR_DETECTIONS * per_detection)
     return np.where(spread > 0, spread, 1)
 
 
 def most_dispersed(
-    logarithms: sparse.csr_array,
-    detections: np.ndarray,
-    among: np.ndarray,
-    n: int,
-    batches: Batches | None = None,
+    logarithms: sparse.csr_array, among: np.ndarray, n: int, batches: Batches | None = None
 ) -> np.ndarray:
     """Seurat's variable genes: the `n` with the highest variance over mean, beside genes of like mean."""
     linear = with_values(logarithms, np.expm1(logarithms.data))
-    mean, variance = moments(linear)
+    mean, variance, detections = moments(linear)
     if batches is not None:
         variance -= batches.variance_between(linear)
     candidates = among[(detections[among] >= 3) & (variance[among] > 0)]
@@ -77,10 +54,9 @@ def most_dispersed(
     bins = np.digitize(level, np.linspace(level.min(), level.max(), N_MEAN_BINS + 1)[1:-1])
     standardised = np.zeros(len(mean))
     for label in np.unique(bins):
-        peers = dispersion[bins == label]
-        standardised[candidates[bins == label]] = (
-            (peers - peers.mean()) / peers.std(ddof=1) if np.ptp(peers) else 1
-        )
+        in_bin = dispersion[bins == label]
+        z_scores = (in_bin - in_bin.mean()) / in_bin.std(ddof=1) if np.ptp(in_bin) else 1
+        standardised[candidates[bins == label]] = z_scores
     return largest(standardised, candidates, n)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ..._matrices import spread, unit
+from ..._matrices import spread, take_columns, unit
 from .histograms import as_histograms, enriched
 
 if TYPE_CHECKING:
@@ -52,13 +52,13 @@ class ProfileModel:
 
     def values(self, block: sparse.csr_array) -> sparse.csr_array:
         """The scaled values of our `genes`, from the expression of all that the fit saw."""
-        return self.scaling(block)[:, self.genes]
+        return take_columns(self.scaling(block), self.genes)
 
     def histograms(self, profiles: Profiles) -> np.ndarray:
         """One dense row for each profile."""
         if self.basis is None:
             return sparse.csr_array(profiles).toarray()
-        return enriched(self.baseline + profiles @ self.basis.T)
+        return enriched(profiles @ self.basis.T + self.baseline)
 
     def directions(self, profiles: Profiles) -> np.ndarray:
         """The scores of each profile, as a unit vector."""

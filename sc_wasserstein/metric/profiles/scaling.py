@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from ..._matrices import only_columns
+from ..._matrices import only_columns, power_sums
 from ..._report import warn
 from ..._units import Units
 from ..._units.detection import LARGEST_LOGARITHM
 from ..._units.panels import MOST_MARKERS
 from ..._units.record import row_totals, with_values
-from .genes import power_sums
 
 if TYPE_CHECKING:
     from scipy import sparse

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._components import BLOCK, N_STEPS, is_small, lanczos_components, leading_components
-from ..._matrices import row_range
+from ..._matrices import power_sums, row_range, take_columns
 from ..._units.record import row_totals, with_values
 from ..._workers import Workers, spans
 from ...transport._thin_products import times, transposed_times
-from .genes import power_sums
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -64,12 +63,15 @@ class Standardised:
         _, sums, squares = np.sum([power_sums(block, mass[rows]) for block, rows in self.parts], axis=0)
         return squares - 2 * self.centre * sums + self.centre**2 * mass.sum()
 
-    def components(self, rank: int, *, is_rough: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """Up to `rank` singular values, largest first, and their axes as columns."""
+    def components(self, rank: int, *, leading_only: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Up to `rank` singular values, largest first, and their axes as columns.
+
+        With `leading_only`, the iteration stops when only the strongest have converged.
+        """
         if is_small((len(self.cell_weights), len(self.centre))):
             dense = np.vstack([block.toarray() for block, _ in self.parts])
             return leading_components(self.cell_weights[:, None] * (dense - self.centre), rank)
-        n_steps = rank // BLOCK + 2 if is_rough else N_STEPS
+        n_steps = rank // BLOCK + 2 if leading_only else N_STEPS
         return lanczos_components(self._gram_times, self.gene_squares, rank, n_steps)
 
     def times(self, axes: np.ndarray) -> np.ndarray:
@@ -90,7 +92,7 @@ def _divided(
     rows: slice, values: sparse.csr_array, genes: np.ndarray, centre: np.ndarray, spread: np.ndarray
 ) -> tuple[sparse.csr_array, np.ndarray]:
     """These cells in these genes, over the genes' spread; and each cell's distance from the centre."""
-    block = row_range(values, rows)[:, genes]
+    block = take_columns(row_range(values, rows), genes)
     scaled = block.data / spread.take(block.indices)
     squares = row_totals(with_values(block, scaled * (scaled - 2 * centre.take(block.indices))))
     return with_values(block, scaled.astype(np.float32)), np.sqrt(np.maximum(squares + centre @ centre, 0))
