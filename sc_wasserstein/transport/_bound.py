@@ -12,25 +12,26 @@ import numpy as np
 from scipy.special import logsumexp
 
 from .._workers import spans
-from ._products import as_panels, sparse_product
+from ._products import WIDTH, as_panels, sparse_product
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from numpy.typing import DTypeLike
+
     from .._workers import Workers
     from ._self_transport import SelfTransport
 
-COLUMNS_PER_TASK, PAIRS_PER_TASK = 128, 512
+#: The columns of a task, in whole panels.
+STRIP = 2 * WIDTH
+PAIRS_PER_TASK = 512
 
 
 def pairwise_bound(own: SelfTransport, cost: np.ndarray, epsilon: float, workers: Workers) -> np.ndarray:
     """The bound between all histograms, as a symmetric matrix in the precision of `own`."""
     n = len(own.smoothed)
-    blocks = spans(n, COLUMNS_PER_TASK)
-    values = np.empty((n, n), dtype=own.smoothed.dtype)
-    strips = workers.map(_strip, blocks, own, cost, epsilon, label="Bound")
-    for strip, columns in zip(strips, blocks, strict=True):
-        values[: columns.stop, columns] = strip
-        values[columns, : columns.stop] = strip.T
-    return values
+    strips = workers.map(_strip, spans(n, STRIP), own, cost, epsilon, label="Bound")
+    return from_strips(strips, n, own.smoothed.dtype)
 
 
 def paired_bound(
@@ -41,13 +42,27 @@ def paired_bound(
     return np.concatenate(list(workers.map(_listed, tasks, own, cost, epsilon, label="Bound")))
 
 
-def _strip(columns: slice, own: SelfTransport, cost: np.ndarray, epsilon: float) -> np.ndarray:
-    """Every histogram up to the last of `columns`, against these."""
+def from_strips(strips: Iterable[np.ndarray], n: int, dtype: DTypeLike) -> np.ndarray:
+    """A symmetric matrix from its columns, of which each strip reaches down to the diagonal."""
+    matrix = np.empty((n, n), dtype)
+    for strip in strips:
+        stop, width = strip.shape
+        start = stop - width
+        matrix[:start, start:stop] = strip[:start]
+        matrix[start:stop, :start] = strip[:start].T
+        matrix[start:stop, start:stop] = np.maximum(strip[start:], strip[start:].T)  # equal but for rounding
+    return matrix
+
+
+def strip_of_overlaps(own: SelfTransport, columns: slice) -> np.ndarray:
+    """u_aᵀ K u_b, for every histogram a up to the last of `columns`, and each b of these."""
     smoothed = own.smoothed[columns]
-    overlaps = sparse_product(own.sparse_scalings, as_panels(smoothed.T), len(smoothed), columns.stop)
-    overlaps[columns] = (overlaps[columns] + overlaps[columns].T) / 2
+    return sparse_product(own.sparse_scalings, as_panels(smoothed.T), len(smoothed), columns.stop)
+
+
+def _strip(columns: slice, own: SelfTransport, cost: np.ndarray, epsilon: float) -> np.ndarray:
     first, second = np.arange(columns.stop)[:, None], np.arange(columns.start, columns.stop)
-    return _from_overlaps(overlaps, first, second, own, cost, epsilon)
+    return _from_overlaps(strip_of_overlaps(own, columns), first, second, own, cost, epsilon)
 
 
 def _listed(pairs: np.ndarray, own: SelfTransport, cost: np.ndarray, epsilon: float) -> np.ndarray:

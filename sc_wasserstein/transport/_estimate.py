@@ -6,7 +6,7 @@ rescalings, of strength σ ≈ √(λ_a λ_b), and to second order that is worth
 
     (2σ √(G_a G_b) + σ² (G_a + G_b)) / (1 − σ²).
 
-So it is sharp wherever K is close to rank one on either support.
+So it is tight wherever K is close to rank one on either support.
 """
 
 from __future__ import annotations
@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from .._compiled import compiled
+from .._matrices import row_range
 from .._workers import spans
-from ._products import as_panels, sparse_product
+from ._bound import STRIP, strip_of_overlaps
+from ._products import WIDTH, as_panels, sparse_product
 
 if TYPE_CHECKING:
     from .._workers import Workers
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 #: A larger rate is not told apart from this one.
 SLOWEST = 0.999
-COLUMNS_PER_TASK = 128
 
 
 def self_rates(own: SelfTransport, kernel: np.ndarray, workers: Workers) -> np.ndarray:
@@ -35,7 +35,7 @@ def self_rates(own: SelfTransport, kernel: np.ndarray, workers: Workers) -> np.n
     Scaling between a and b converges at about λ_a λ_b. It is slow where both hold mass that the
     kernel isolates, and the first few gains do not show that.
     """
-    tasks = spans(len(kernel), COLUMNS_PER_TASK)
+    tasks = spans(len(kernel), STRIP)
     squared_eigenvalues = sum(workers.map(_squared_norms, tasks, own.plan_weights, kernel))
     return np.sqrt(np.clip(squared_eigenvalues - 1, np.finfo(kernel.dtype).eps, SLOWEST**2))
 
@@ -47,16 +47,13 @@ def pairwise_estimate(
     rates: np.ndarray,
     epsilon: float,
     workers: Workers,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The estimates and their errors, as symmetric matrices. `self_costs` holds each ½W(a, a) / ε."""
-    n, dtype = len(rates), own.smoothed.dtype
-    bounds, rescaled = np.empty((n, n), dtype), np.empty((n, n), dtype)
-    blocks = spans(n, COLUMNS_PER_TASK)
-    shared = histograms.astype(dtype), own, self_costs.astype(dtype)
-    strips = workers.map(_half_steps, blocks, *shared, label="Sinkhorn (closed form)")
-    for strip, columns in zip(strips, blocks, strict=True):
-        bounds[: columns.stop, columns], rescaled[:, columns] = strip
-    return _combine(bounds, rescaled, np.sqrt(rates), epsilon)
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The estimates and their errors, as strips for `from_strips`. `self_costs` holds each ½W(a, a) / ε."""
+    dtype, log_panels = own.smoothed.dtype, as_panels(np.log(own.smoothed).T)
+    shared = histograms.astype(dtype), own, log_panels, self_costs.astype(dtype), np.sqrt(rates), epsilon
+    strips = workers.map(_strip, spans(len(rates), STRIP), *shared, label="Sinkhorn (closed form)")
+    estimates, errors = zip(*strips, strict=True)
+    return list(estimates), list(errors)
 
 
 def _squared_norms(columns: slice, weights: sparse.csr_array, kernel: np.ndarray) -> np.ndarray:
@@ -66,29 +63,24 @@ def _squared_norms(columns: slice, weights: sparse.csr_array, kernel: np.ndarray
     return np.vecdot(weights[:, columns].toarray(), products)
 
 
-def _half_steps(
-    columns: slice, histograms: sparse.csr_array, own: SelfTransport, self_costs: np.ndarray
+def _strip(
+    columns: slice,
+    histograms: sparse.csr_array,
+    own: SelfTransport,
+    log_panels: np.ndarray,
+    self_costs: np.ndarray,
+    root_rates: np.ndarray,
+    epsilon: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """To each histogram b of `columns`: B / ε from those up to them, and (B + G_a) / ε from every a."""
-    smoothed = own.smoothed[columns].T
-    overlaps = sparse_product(own.sparse_scalings, as_panels(smoothed), smoothed.shape[1], columns.stop)
-    mean_logarithms = sparse_product(histograms, as_panels(np.log(smoothed)), smoothed.shape[1])
-    return -np.log(overlaps), -mean_logarithms - self_costs[:, None]
-
-
-@compiled(error_model="numpy")
-def _combine(
-    bounds: np.ndarray, rescaled: np.ndarray, root_rates: np.ndarray, epsilon: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Overwrite `bounds` with the estimate, and `rescaled` with its error."""
-    n = len(bounds)
-    for start in range(0, n, 16):  # a few columns at a time keep the transposed entries in the cache
-        for i in range(min(start + 16, n)):
-            for j in range(max(start, i), min(start + 16, n)):
-                gain_a = rescaled[i, j] - bounds[i, j]
-                gain_b = rescaled[j, i] - bounds[i, j]
-                coupling = root_rates[i] * root_rates[j]
-                error = 2 * np.sqrt(abs(gain_a * gain_b)) + coupling * abs(gain_a + gain_b)
-                bounds[i, j] = bounds[j, i] = epsilon * (bounds[i, j] + gain_a + gain_b)
-                rescaled[i, j] = rescaled[j, i] = epsilon * error * coupling / (1 - coupling * coupling)
-    return bounds, rescaled
+    """Every histogram a up to the last of `columns`, against each b of these. `log_panels` holds log Ku."""
+    n_rows, n_columns = columns.stop, columns.stop - columns.start
+    first_panel, last_panel = columns.start // WIDTH, -(-columns.stop // WIDTH)
+    minus_bounds = np.log(strip_of_overlaps(own, columns))
+    a_under_b = sparse_product(histograms, log_panels[first_panel:last_panel], n_columns, n_rows)
+    b_under_a = sparse_product(row_range(histograms, columns), log_panels[:last_panel], n_rows).T
+    gain_a = minus_bounds - a_under_b - self_costs[:n_rows, None]
+    gain_b = minus_bounds - b_under_a - self_costs[columns]
+    gains = gain_a + gain_b
+    coupling = root_rates[:n_rows, None] * root_rates[columns]
+    errors = (2 * np.sqrt(abs(gain_a * gain_b)) + coupling * abs(gains)) * coupling / (1 - coupling**2)
+    return epsilon * (gains - minus_bounds), epsilon * errors

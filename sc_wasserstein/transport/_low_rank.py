@@ -34,7 +34,7 @@ FULL_OVERHEAD, LOW_RANK_OVERHEAD = 50, 20
 SCALING_OVERHEAD = 12
 #: How quickly a tile multiplies, over the full kernel. Only the tile gains from wider registers, as the
 #: full kernel waits for memory.
-LOW_RANK_SPEED = 1.4 if HAS_WIDE_REGISTERS else 0.7
+LOW_RANK_SPEED = 1.4 if HAS_WIDE_REGISTERS else 1.0
 #: A pair that is abandoned starts again, so a tile runs on until its pairs are worth this share of its work.
 ABANDON_SHARE = 1 / 16
 
@@ -106,7 +106,8 @@ class LowRankScaling:
 
     def _quickest_features(self, order: np.ndarray, unsolved: np.ndarray) -> np.ndarray | None:
         """As many features as leave the least work on a trial tile, or none if the full kernel does."""
-        counts = np.cumsum(np.count_nonzero(unsolved, axis=1)[order])
+        n_partners = np.count_nonzero(unsolved, axis=1)
+        counts = np.cumsum(n_partners[order])
         n_pairs = counts[-1] // 2
         sample = order[np.searchsorted(counts, np.linspace(1, counts[-1], 2 * WIDTH))]
         rows, columns = sample[::2], sample[1::2]
@@ -126,7 +127,10 @@ class LowRankScaling:
             is_covered = self._is_covered(leading)
             covered = wanted & is_covered[rows, None] & is_covered[columns]
             found = solve_tile(*trial, covered, leading, self.tol, self.floor, ABANDON_SHARE * work)
-            work += np.count_nonzero(wanted & np.isnan(found))
+            # A trial has too few histograms to tell how many are covered.
+            share_covered = np.average(is_covered, weights=n_partners) ** 2
+            share_solved = np.isfinite(found).sum() / max(covered.sum(), 1)
+            work += wanted.sum() * (1 - share_covered * share_solved)
             if work < least_work:
                 best, least_work = leading, work
         return best

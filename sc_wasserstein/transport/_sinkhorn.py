@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ._bound import from_strips
 from ._estimate import pairwise_estimate, self_rates
 from ._low_rank import KernelChoice, LowRankScaling
 from ._newton import entropic_costs
@@ -59,15 +60,7 @@ class Sinkhorn:
         if self.cost_range > SCALING_RANGE:
             n = len(self.rates)
             return fill_pairs(np.zeros((n, n)), np.True_, self.histograms, self._by_newton), None
-        values, errors = pairwise_estimate(
-            self.histograms, self.own, self.self_costs, self.rates, self.epsilon, self.workers
-        )
-        floor = FLOOR * abs(float(values.mean()))
-        # In place, this asks whether error > tol × (value + floor).
-        errors /= self.tol
-        errors -= floor
-        unsolved = errors > values
-        np.fill_diagonal(unsolved, False)
+        values, unsolved, floor = self._by_closed_form()
         if self.kernel.dtype == np.float32 and unsolved.any():
             low_rank = LowRankScaling(
                 self.histograms, self.own, self.kernel, self.rates, self.tol, floor / self.epsilon
@@ -83,6 +76,19 @@ class Sinkhorn:
         slow = ~np.isfinite(values)
         values[slow] = self._by_newton(first[slow], second[slow])
         return values.astype(self.kernel.dtype)
+
+    def _by_closed_form(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """An estimate of all pairs, which of them are not accurate enough, and the floor of that accuracy."""
+        n = len(self.rates)
+        estimates, errors = pairwise_estimate(
+            self.histograms, self.own, self.self_costs, self.rates, self.epsilon, self.workers
+        )
+        values = from_strips(estimates, n, self.kernel.dtype)
+        floor = FLOOR * abs(float(values.mean()))
+        too_large = (e > self.tol * (v + floor) for v, e in zip(estimates, errors, strict=True))
+        unsolved = from_strips(too_large, n, bool)
+        np.fill_diagonal(unsolved, False)
+        return values, unsolved, floor
 
     def _by_scaling(self, first: np.ndarray, second: np.ndarray, floor: float) -> np.ndarray:
         histograms = self.histograms.astype(self.kernel.dtype)
