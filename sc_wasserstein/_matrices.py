@@ -1,4 +1,4 @@
-"""The rows of a matrix: their lengths and distances, taking them out and putting them back."""
+"""Rows and columns: their lengths, distances and sums; taking them out and putting them back."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def in_memory(matrix: Any) -> Any:
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Rows scaled to length one, or left at zero."""
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    lengths = np.sqrt(np.vecdot(vectors, vectors))[:, None]
     return vectors / np.where(lengths > 0, lengths, 1)
 
 
@@ -54,7 +54,8 @@ def take_columns(matrix: sparse.csr_array, columns: np.ndarray) -> sparse.csr_ar
     places[columns] = np.arange(len(columns))
     data, indices, indptr = map(np.empty_like, (matrix.data, matrix.indices, matrix.indptr))
     _take_entries(matrix.data, matrix.indices, matrix.indptr, places, data, indices, indptr)
-    return sparse.csr_array((data, indices, indptr), shape=(matrix.shape[0], len(columns)))
+    arrays = data[: indptr[-1]], indices[: indptr[-1]], indptr
+    return sparse.csr_array(arrays, shape=(matrix.shape[0], len(columns)))
 
 
 @compiled(_nrt=False)

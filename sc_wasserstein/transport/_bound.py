@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from numpy.typing import DTypeLike
+    from scipy import sparse
 
     from .._workers import Workers
     from ._self_transport import SelfTransport
@@ -57,7 +58,7 @@ def from_strips(strips: Iterable[np.ndarray], n: int, dtype: DTypeLike) -> np.nd
 def strip_of_overlaps(own: SelfTransport, columns: slice) -> np.ndarray:
     """u_aᵀ K u_b, for every histogram a up to the last of `columns`, and each b of these."""
     smoothed = own.smoothed[columns]
-    return sparse_product(own.sparse_scalings, as_panels(smoothed.T), len(smoothed), columns.stop)
+    return sparse_product(own.scalings, as_panels(smoothed.T), len(smoothed), columns.stop)
 
 
 def _strip(columns: slice, own: SelfTransport, cost: np.ndarray, epsilon: float) -> np.ndarray:
@@ -67,7 +68,7 @@ def _strip(columns: slice, own: SelfTransport, cost: np.ndarray, epsilon: float)
 
 def _listed(pairs: np.ndarray, own: SelfTransport, cost: np.ndarray, epsilon: float) -> np.ndarray:
     first, second = np.sort(pairs, axis=1).T
-    overlaps = np.vecdot(own.sparse_scalings[first].toarray(), own.smoothed[second])
+    overlaps = np.vecdot(own.scalings[first].toarray(), own.smoothed[second])
     return _from_overlaps(overlaps, first, second, own, cost, epsilon)
 
 
@@ -85,11 +86,12 @@ def _from_overlaps(
     lost = overlaps < floor
     if lost.any():
         pairs = np.sort([index[lost] for index in np.broadcast_arrays(first, second)], axis=0).T
-        logs[lost] = [_log_overlap(own.scalings[i], own.scalings[j], cost, epsilon) for i, j in pairs]
+        logs[lost] = [_log_overlap(own.scalings, i, j, cost, epsilon) for i, j in pairs]
     logs *= -epsilon
     return logs
 
 
-def _log_overlap(u: np.ndarray, v: np.ndarray, cost: np.ndarray, epsilon: float) -> float:
-    log_products = np.log(u[u > 0])[:, None] + np.log(v[v > 0])
-    return logsumexp(log_products - cost[np.ix_(u > 0, v > 0)] / epsilon)
+def _log_overlap(scalings: sparse.csr_array, i: int, j: int, cost: np.ndarray, epsilon: float) -> float:
+    u, v = (slice(scalings.indptr[row], scalings.indptr[row + 1]) for row in (i, j))
+    log_products = np.log(scalings.data[u])[:, None] + np.log(scalings.data[v])
+    return logsumexp(log_products - cost[np.ix_(scalings.indices[u], scalings.indices[v])] / epsilon)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import linalg
 
 from .._compiled import compiled
 from .._components import leading_eigenpairs
@@ -143,7 +144,7 @@ class LowRankScaling:
         return np.maximum.reduceat(missed, weights.indptr[:-1]) < MAX_MISSED * self.tol
 
     def _block(self, rows: np.ndarray) -> Block:
-        scalings = self.own.sparse_scalings[rows]
+        scalings = self.own.scalings[rows]
         masses = self.histograms[rows].data.astype(np.float32)
         smoothed = as_panels(self.own.smoothed[rows].T, LANES)
         return Block(*index_arrays(scalings), masses, scalings.data, smoothed, self.rates[rows])
@@ -159,7 +160,7 @@ def kernel_features(kernel: np.ndarray, plan_weights: sparse.csr_array, rank: in
     start = np.random.default_rng(0).standard_normal((len(kernel), rank + OVERSAMPLING), kernel.dtype)
     images = kernel @ (roots * start)
     for _ in range(2):
-        basis = roots * np.linalg.qr(roots * images)[0]
+        basis = roots * linalg.qr(roots * images, mode="economic", check_finite=False)[0]
         images = kernel @ basis
     eigenvalues, vectors = leading_eigenpairs(basis.T @ images, rank)
     features = images @ (vectors / np.sqrt(eigenvalues))

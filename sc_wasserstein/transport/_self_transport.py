@@ -28,19 +28,14 @@ class SelfTransport:
     """For each histogram a, the solution u of u ⊙ Ku = a. Every array has a row per histogram."""
 
     #: u, with an entry wherever a has one, and scaled so that uᵀKu = 1.
-    sparse_scalings: sparse.csr_array
+    scalings: sparse.csr_array
     #: Ku.
     smoothed: np.ndarray
 
     @cached_property
-    def scalings(self) -> np.ndarray:
-        """u as a dense array."""
-        return self.sparse_scalings.toarray()
-
-    @cached_property
     def plan_weights(self) -> sparse.csr_array:
         """u / Ku. Scaled on both sides by its root, K has the eigenvalues of the self-transport plan."""
-        weights = self.sparse_scalings.copy()
+        weights = self.scalings.copy()
         weights.data /= self.smoothed[weights.tocoo().coords]
         return weights
 
@@ -82,7 +77,7 @@ def self_transport(
     indptr, bins = index_arrays(histograms)
     precision = np.finfo(kernel.dtype)
     masses = np.maximum(histograms.data, np.sqrt(precision.tiny), dtype=kernel.dtype)
-    scalings = (masses if start is None else start.sparse_scalings.data).astype(kernel.dtype)
+    scalings = (masses if start is None else start.scalings.data).astype(kernel.dtype)
     smoothed = np.empty(histograms.shape, kernel.dtype)
 
     blocks = spans(len(smoothed), ROWS_PER_TASK)

@@ -51,7 +51,7 @@ class Sinkhorn:
         #: In units of ε.
         self.cost_range = float(cost.max()) / epsilon
         self.rates = self_rates(own, kernel, workers)
-        terms = histograms.data * np.log(own.sparse_scalings.data / histograms.data)
+        terms = histograms.data * np.log(own.scalings.data / histograms.data)
         #: ½W(a, a) / ε = ⟨a, log(u_a / a)⟩.
         self.self_costs = np.add.reduceat(terms, histograms.indptr[:-1])
 
@@ -92,7 +92,7 @@ class Sinkhorn:
 
     def _by_scaling(self, first: np.ndarray, second: np.ndarray, floor: float) -> np.ndarray:
         histograms = self.histograms.astype(self.kernel.dtype)
-        scalings, smoothed = self.own.sparse_scalings.data, self.own.smoothed
+        scalings, smoothed = self.own.scalings.data, self.own.smoothed
         shared = histograms, scalings, self.kernel, smoothed, self.rates, self.tol, floor / self.epsilon
         work = SCALING_WORK / max(self.cost_range, 4)
         return self.epsilon * map_pairs(

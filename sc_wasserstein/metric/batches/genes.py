@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._gaps import measured_genes
 from ..._units.record import with_values
-from ..profiles.genes import cautious_spread, moments
+from ..profiles.genes import moments, regularised_spread
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -46,7 +46,7 @@ def where_measured(
     covariances = partial.T @ standardised / (len(scores) * shares[:, None])
     mean, variance, detections = moments(partial)
     variance = np.maximum(variance - batches.variance_between(partial), 0)
-    spread = cautious_spread(mean / shares, variance / shares, detections)
+    spread = regularised_spread(mean / shares, variance / shares, detections)
     loadings, remainder = components.loadings.copy(), components.remainder.copy()
     loadings[genes] = covariances * components.taper / spread[:, None]
     remainder[genes] = 0

@@ -79,7 +79,7 @@ def fit_across_batches(
     components = fit_components(values, measured_by_all(allowed, covered), n_jobs, batches, panel_share)
     scores = components.scores(values, n_jobs).astype(np.float32)
 
-    order = _steady_order(values)
+    order = _stable_shuffle(values)
     profiles, shuffled = scores[order], batches[order]
     support = chance_of_sharing(profiles, values[order][:, components.genes], shuffled, tolerance)
     locate = CentresOfMass.of(components)
@@ -101,7 +101,7 @@ def integrate(
     )
 
 
-def _steady_order(values: sparse.csr_array) -> np.ndarray:
+def _stable_shuffle(values: sparse.csr_array) -> np.ndarray:
     """A shuffle in which each cell's own values decide its place, so that one cell more moves no other."""
     totals = values.sum(axis=1, dtype=np.float64)
     scattered = np.sqrt(2) * np.diff(values.indptr) + 3 * (totals - totals.mean()) / (totals.std() or 1)

@@ -49,14 +49,12 @@ class Geometry:
         )
         return add_regularizer(values, self.regularizer, points, self.combine, workers)
 
-    def paired(
-        self, first: Profiles, second: Profiles, candidates: np.ndarray, workers: Workers
-    ) -> np.ndarray:
-        """D from each profile of `first` to those of `second` that its row of `candidates` names."""
+    def paired(self, profiles: Profiles, candidates: np.ndarray, workers: Workers) -> np.ndarray:
+        """D from each profile to those that its row of `candidates` names."""
         values = np.empty(candidates.shape)
         for rows in progress(spans(len(candidates), 512), "Neighbours"):
             named, partners = np.unique(candidates[rows], return_inverse=True)
-            own, others = first[rows], second[named]
+            own, others = profiles[rows], profiles[named]
             histograms = np.vstack([self.model.histograms(own), self.model.histograms(others)])
             n = own.shape[0]
             pairs = np.c_[np.arange(n).repeat(candidates.shape[1]), n + partners.ravel()]

@@ -27,7 +27,7 @@ class Image:
     singular_value: float
     tau: float
     transport_share: float
-    #: Whether it can vouch for convergence. While the costs move, the solver saves itself that accuracy.
+    #: Whether it was solved to full accuracy, which the solver spares itself while the costs still move.
     is_accurate: bool
 
 

@@ -153,7 +153,7 @@ def _iterate(phi: list[HalfSweep], first_cost: np.ndarray, max_iter: int, tol: f
                 before, after = pairs(costs[side]), pairs(images[side].cost)
                 gap = residual(before, after)
                 converged = gap < tol and all(image.is_accurate for image in images.values())
-                if converged:  # the residual vouches for the cost before, so that one stays
+                if converged:  # the residual is that of the cost before, so that one stays
                     break
             costs[side] = images[side].cost
         row, column = images[ROWS], images[COLUMNS]

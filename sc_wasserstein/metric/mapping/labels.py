@@ -10,8 +10,8 @@ from ..._workers import Workers, spans
 from ..groups import sample_groups
 from ..placing.search import search
 
-#: The weight of a cell, beside a penalty of one on the labels' coefficients.
-FREEDOM = 10
+#: The inverse strength of the ridge penalty, scikit-learn's C.
+INVERSE_PENALTY = 10
 #: A cell counts by this power of its label's size: between every cell alike, and every label alike.
 BALANCE = -0.25
 #: How rarely labels that are missing at random leave all of a cell's neighbours blank, and the most searched.
@@ -34,7 +34,7 @@ def classify(known: np.ndarray, codes: np.ndarray, new: np.ndarray) -> tuple[np.
     weights = np.repeat((sizes / sizes.mean()) ** BALANCE * sizes / sampled, sampled)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the last steps change no label
-        model = LogisticRegression(tol=1e-3).fit(known[rows], codes[rows], FREEDOM * weights)
+        model = LogisticRegression(tol=1e-3).fit(known[rows], codes[rows], INVERSE_PENALTY * weights)
 
     best, chance = np.empty(len(new), dtype=int), np.empty(len(new), np.float32)
     for block in spans(len(new), 4096):

@@ -68,16 +68,16 @@ def _log_ratios(new: np.ndarray, known: np.ndarray, support: np.ndarray) -> np.n
     """How much farther each new cell is from the known cells than from its own, beyond its batch effect.
 
     What is left of a batch effect also keeps the nearest known cells far from all new ones. Near a new
-    type they have partners of their own. That excuse counts as far as a batch effect has `support`.
+    type they have partners of their own. That allowance counts as far as a batch effect has `support`.
     """
     across = costs_between(new, known)
     known_spacing = _spacing(known)
     left_of_batch = np.log(_to_nearest(across.T) / known_spacing)
     nearest = np.argsort(across, axis=1)[:, :N_NEAREST]
     # A few cells show neither their own spacing nor a batch effect, and borrow the reference's.
-    trust = len(new) / (len(new) + N_NEIGHBOURS)
-    spacing = _spacing(new) ** trust * known_spacing[nearest].mean(axis=1) ** (1 - trust)
-    return np.log(_to_nearest(across) / spacing) - trust * support * left_of_batch[nearest].mean(axis=1)
+    own_weight = len(new) / (len(new) + N_NEIGHBOURS)
+    spacing = _spacing(new) ** own_weight * known_spacing[nearest].mean(axis=1) ** (1 - own_weight)
+    return np.log(_to_nearest(across) / spacing) - own_weight * support * left_of_batch[nearest].mean(axis=1)
 
 
 def _spacing(points: np.ndarray) -> np.ndarray:

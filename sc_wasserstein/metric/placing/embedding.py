@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._compiled import VECTORISE, compiled
 from ..._components import leading_eigenpairs
 from ..._workers import Workers, spans
 from ...transport._products import as_panels, sparse_product
@@ -37,10 +38,10 @@ class Embedding:
     def fit(cls, geometry: Geometry, landmarks: Profiles, workers: Workers) -> Embedding:
         """Find the axes on which the landmarks lie."""
         prepared = _Landmarks.prepare(geometry, landmarks, workers)
-        distances = prepared.distances(prepared.overlaps(prepared.own), prepared.points).astype(np.float64)
+        distances = prepared.distances(prepared.overlaps(prepared.own), prepared.points)
         offset = distances.mean(axis=0)
         inner_products = (offset + offset[:, None] - offset.mean() - distances) / 2
-        return cls(landmarks, offset.astype(np.float32), _inverse_root(inner_products, N_COORDINATES) / 2)
+        return cls(landmarks, offset, _inverse_root(inner_products, N_COORDINATES) / 2)
 
     def place(
         self, geometry: Geometry, profiles: Profiles, workers: Workers, *, for_neighbours: bool = True
@@ -72,18 +73,14 @@ class Placement:
     #: There are none where no short basis would do.
     features: np.ndarray
 
-    def distances(
-        self, geometry: Geometry, other: Placement, candidates: np.ndarray, workers: Workers
-    ) -> np.ndarray:
-        """The distance from each cell to those of `other` that its row of `candidates` names."""
+    def distances(self, geometry: Geometry, candidates: np.ndarray, workers: Workers) -> np.ndarray:
+        """The distance from each cell to those that its row of `candidates` names."""
         if self.features.shape[1] == 0:
-            return geometry.paired(self.profiles, other.profiles, candidates, workers)
-        own = self.features, geometry.points(self.profiles).astype(np.float32)
-        others = (
-            own if other is self else (other.features, geometry.points(other.profiles).astype(np.float32))
-        )
-        tasks = [(rows, candidates[rows]) for rows in spans(len(candidates), 128)]
-        return np.vstack(list(workers.map(_near_block, tasks, geometry, own, others, label="Neighbours")))
+            return geometry.paired(self.profiles, candidates, workers)
+        points = np.ascontiguousarray(geometry.points(self.profiles), np.float32)
+        tasks = [(rows.start, candidates[rows]) for rows in spans(len(candidates), CELLS_PER_TASK)]
+        blocks = workers.map(_near_block, tasks, geometry, self.features, points, label="Neighbours")
+        return np.vstack(list(blocks))
 
 
 @dataclass(frozen=True)
@@ -100,7 +97,7 @@ class _Landmarks:
 
     @classmethod
     def prepare(cls, geometry: Geometry, landmarks: Profiles, workers: Workers) -> _Landmarks:
-        epsilon = _far_reaching_epsilon(geometry)
+        epsilon = _wide_epsilon(geometry)
         kernel = gibbs_kernel(geometry.cost, epsilon, np.float32)
         histograms = geometry.model.histograms(landmarks)
         own = self_transport(histograms, kernel, tol=geometry.accuracy, workers=workers)
@@ -108,7 +105,7 @@ class _Landmarks:
 
     def overlaps(self, cells: SelfTransport) -> np.ndarray:
         """uᵀKu_landmark, for each cell and landmark."""
-        return sparse_product(cells.sparse_scalings, self.panels, len(self.points))
+        return sparse_product(cells.scalings, self.panels, len(self.points))
 
     def distances(self, overlaps: np.ndarray, points: np.ndarray) -> np.ndarray:
         moved = -self.epsilon * np.log(overlaps)
@@ -116,7 +113,7 @@ class _Landmarks:
         return self.geometry.combine(moved, fixed)
 
 
-def _far_reaching_epsilon(geometry: Geometry) -> float:
+def _wide_epsilon(geometry: Geometry) -> float:
     """A narrow kernel knows only who is near, and an embedding must know the far pairs too."""
     return max(geometry.epsilon, float(geometry.cost.mean()) / 2, float(geometry.cost.max()) / 30)
 
@@ -146,21 +143,22 @@ def _place_block(
 
 
 def _near_block(
-    task: tuple[slice, np.ndarray],
-    geometry: Geometry,
-    own: tuple[np.ndarray, np.ndarray],
-    others: tuple[np.ndarray, np.ndarray],
+    task: tuple[int, np.ndarray], geometry: Geometry, features: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
-    """Distances to the candidates, from each side's features and its points for R."""
-    rows, candidates = task
-    between_features, between_points = (
-        _squared_gaps(mine[rows], theirs[candidates]) for mine, theirs in zip(own, others, strict=True)
-    )
+    """Distances from consecutive cells to their candidates, by their features and their points for R."""
+    start, candidates = task
+    between_features, between_points = np.empty((2, *candidates.shape), np.float32)
+    _squared_distances_to(candidates, features, start, between_features)
+    _squared_distances_to(candidates, points, start, between_points)
     moved = -geometry.epsilon * np.log1p(-between_features / 2)
     return geometry.combine(moved, np.sqrt(between_points))
 
 
-def _squared_gaps(vectors: np.ndarray, partners: np.ndarray) -> np.ndarray:
-    """From each vector to each of its partners, which are overwritten."""
-    partners -= vectors[:, None]
-    return np.vecdot(partners, partners)
+@compiled(fastmath=VECTORISE, _nrt=False)
+def _squared_distances_to(candidates: np.ndarray, vectors: np.ndarray, start: int, out: np.ndarray) -> None:
+    for row in range(len(candidates)):
+        for column in range(candidates.shape[1]):
+            own, other, total = vectors[start + row], vectors[candidates[row, column]], np.float32(0)
+            for k in range(len(own)):
+                total += (own[k] - other[k]) ** 2
+            out[row, column] = total

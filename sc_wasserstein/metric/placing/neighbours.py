@@ -27,19 +27,12 @@ class Neighbours:
     distances: np.ndarray
 
     @classmethod
-    def nearest(cls, candidates: np.ndarray, distances: np.ndarray, k: int) -> Neighbours:
-        """Keep the `k` nearest of each row's `candidates`."""
-        order = np.argsort(distances, axis=1, kind="stable")[:, :k]
-        indices, distances = (np.take_along_axis(a, order, axis=1) for a in (candidates, distances))
-        return cls(indices, distances.astype(np.float32))
-
-    @classmethod
     def from_matrix(cls, distances: np.ndarray, n_neighbors: int, workers: Workers) -> Neighbours:
         """Exactly, from all pairs. As in scanpy, `n_neighbors` counts the cell itself."""
         size = min(n_neighbors, len(distances))
         tasks = (distances[rows] for rows in spans(len(distances), 256))
         closest = np.vstack(list(Workers(workers.n_jobs).map(_smallest, tasks, size)))
-        return cls._without_self(closest, np.take_along_axis(distances, closest, axis=1), size - 1)
+        return cls._nearest(closest, np.take_along_axis(distances, closest, axis=1), size - 1)
 
     @classmethod
     def from_placement(
@@ -49,12 +42,15 @@ class Neighbours:
         points = placed.coordinates
         k = min(n_neighbors, len(points)) - 1
         candidates = search(points, points, min(SHORTLIST * k + 1, len(points)), workers)
-        return cls._without_self(candidates, placed.distances(geometry, placed, candidates, workers), k)
+        return cls._nearest(candidates, placed.distances(geometry, candidates, workers), k)
 
     @classmethod
-    def _without_self(cls, candidates: np.ndarray, distances: np.ndarray, k: int) -> Neighbours:
+    def _nearest(cls, candidates: np.ndarray, distances: np.ndarray, k: int) -> Neighbours:
+        """Keep the `k` nearest of each row's `candidates`, other than itself."""
         distances[candidates == np.arange(len(candidates))[:, None]] = np.inf
-        return cls.nearest(candidates, distances, k)
+        order = np.argsort(distances, axis=1, kind="stable")[:, :k]
+        indices, distances = (np.take_along_axis(a, order, axis=1) for a in (candidates, distances))
+        return cls(indices, distances.astype(np.float32))
 
     def graph(self, values: np.ndarray | None = None) -> sparse.csr_array:
         """A square matrix with the distances, or other `values`, on each row's edges."""

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._matrices import row_range, unit
-from ..._matrices import spread as spread_rows
+from ..._matrices import row_range, take_columns, unit
 from ..._workers import Workers
 from ...transport._thin_products import times, transposed_times
-from .genes import cautious_spread, largest, moments, most_dispersed
+from .genes import largest, moments, most_dispersed, regularised_spread
 from .standardised import Standardised, parts_of
 
 if TYPE_CHECKING:
@@ -58,10 +57,8 @@ class Components:
 
     def scores(self, values: sparse.csr_array, n_jobs: int | None = 1) -> np.ndarray:
         """Scaled values of all genes, along the components."""
-        projection = spread_rows(self.projection, self.genes, values.shape[1])
-        blocks = Workers(n_jobs).map(
-            lambda rows: times(row_range(values, rows), projection), parts_of(values)
-        )
+        parts = (take_columns(row_range(values, rows), self.genes) for rows in parts_of(values))
+        blocks = Workers(n_jobs).map(times, parts, self.projection)
         return np.vstack(list(blocks)) - self.mean @ self.projection
 
     def describing(self, scores: np.ndarray, *, instead_of: np.ndarray) -> Components:
@@ -90,7 +87,7 @@ def fit_components(
     `panel_share` is explained in `Scaling`.
     """
     mean, variance, detections = moments(values)
-    spread = cautious_spread(mean, variance, detections)
+    spread = regularised_spread(mean, variance, detections)
     # Each further batch can take up a component, which the correction then empties.
     max_rank = MAX_RANK + (0 if batches is None else min(batches.n_batches - 1, MAX_RANK))
     if len(allowed) <= N_DISPERSED:

@@ -31,7 +31,7 @@ def count_detections(values: sparse.csr_array) -> np.ndarray:
     return moments(values)[2]
 
 
-def cautious_spread(mean: np.ndarray, variance: np.ndarray, detections: np.ndarray) -> np.ndarray:
+def regularised_spread(mean: np.ndarray, variance: np.ndarray, detections: np.ndarray) -> np.ndarray:
     """What each gene is divided by: its standard deviation, raised where it rests on few cells."""
     per_detection = (variance + mean**2) / np.maximum(detections, 1)
     spread = np.sqrt(variance + PRIOR_DETECTIONS * per_detection)

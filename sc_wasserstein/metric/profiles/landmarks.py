@@ -39,8 +39,10 @@ def _central_points(points: np.ndarray, n_regions: int) -> np.ndarray:
         order = order[np.lexsort((along_widest, regions))]
     offsets, starts = _from_region_means(points[order], final_regions)
     # In a region of two, both are as central. The first is taken, whatever the rounding.
-    remoteness = np.vecdot(offsets, offsets) * (1 + 1e-3 * (np.arange(len(points)) - starts[final_regions]))
-    return order[np.lexsort((remoteness, final_regions))[starts]]
+    squared_offsets = np.vecdot(offsets, offsets) * (
+        1 + 1e-3 * (np.arange(len(points)) - starts[final_regions])
+    )
+    return order[np.lexsort((squared_offsets, final_regions))[starts]]
 
 
 def _from_region_means(points: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
