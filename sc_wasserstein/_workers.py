@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
@@ -18,11 +18,12 @@ from ._report import progress
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator, Iterable, Iterator
-    from concurrent.futures import Future
 
     from distributed import Client
 
 Result = TypeVar("Result")
+#: So many tasks for each thread are drawn ahead of the results, which keeps the threads busy.
+TASKS_AHEAD = 3
 #: Dask's configuration belongs to the whole process.
 _CONFIGURING = threading.Lock()
 
@@ -94,12 +95,26 @@ def _on_threads(
     if n_threads == 1:
         yield from (function(task, *shared) for task in tasks)
         return
-    pool = ThreadPoolExecutor(n_threads)
+    # The calling thread is one of them. Putting it to sleep and waking it would outlast a small task.
+    pool = ThreadPoolExecutor(n_threads - 1)
     try:
-        started = (pool.submit(_run, function, _Box((task,)), _Box(shared)) for task in tasks)
-        yield from _in_order(started, n_threads)
+        started = ((pool.submit(_run, function, _Box((task,)), _Box(shared)), task) for task in tasks)
+        running = deque(islice(started, TASKS_AHEAD * n_threads))
+        while running:
+            for position, (future, task) in enumerate(list(running)):
+                if not running[0][0].done() and future.cancel():  # no other thread had begun it
+                    running[position] = _finished(function(task, *shared)), None
+            result = running.popleft()[0].result()
+            running.extend(islice(started, 1))
+            yield result
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _finished(result: Result) -> Future[Result]:
+    future: Future[Result] = Future()
+    future.set_result(result)
+    return future
 
 
 def _on_cluster(
@@ -108,8 +123,12 @@ def _on_cluster(
     executor = client.get_executor(pure=False)
     common = _send(client.submit, _identity, _Box(shared), pure=False)
     started = (_send(executor.submit, _run, function, _Box((task,)), common) for task in tasks)
-    n_threads = sum(client.nthreads().values())
-    yield from _in_order(started, max(n_threads, 1))
+    n_threads = max(sum(client.nthreads().values()), 1)
+    running = deque(islice(started, TASKS_AHEAD * n_threads))
+    while running:
+        result = running.popleft().result()
+        running.extend(islice(started, 1))
+        yield result
 
 
 def _send(submit: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
@@ -122,15 +141,6 @@ def _send(submit: Callable[..., Result], *arguments: Any, **options: Any) -> Res
 
     with _CONFIGURING, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
         return submit(*arguments, **options)
-
-
-def _in_order(started: Iterator[Future[Result]], n_threads: int) -> Iterator[Result]:
-    """Yield each result in turn, with just enough tasks under way to keep the threads busy."""
-    running = deque(islice(started, 2 * n_threads))
-    while running:
-        result = running.popleft().result()
-        running.extend(islice(started, 1))
-        yield result
 
 
 @dataclass(frozen=True)

@@ -82,9 +82,10 @@ def _from_overlaps(
 ) -> np.ndarray:
     """−ε log of the `overlaps` u_firstᵀ K u_second, summed again as logarithms where they underflowed."""
     floor = np.finfo(overlaps.dtype).tiny ** 0.65
-    logs = np.log(np.maximum(overlaps, floor))
-    lost = overlaps < floor
-    if lost.any():
+    if overlaps.min() >= floor:
+        logs = np.log(overlaps, out=overlaps)
+    else:
+        logs, lost = np.log(np.maximum(overlaps, floor)), overlaps < floor
         pairs = np.sort([index[lost] for index in np.broadcast_arrays(first, second)], axis=0).T
         logs[lost] = [_log_overlap(own.scalings, i, j, cost, epsilon) for i, j in pairs]
     logs *= -epsilon
