@@ -10,8 +10,7 @@ from scipy import sparse
 
 from .._kmeans import nearest_centre
 from .._limits import require_distances, sample
-from .._matrices import spread, unit
-from .._units.record import with_values
+from .._matrices import spread, take_columns, unit
 from .batches.integration import fit_across_batches
 from .profiles.components import N_DISPERSED, N_EXPLAINED, Components, fit_components, stands_out
 from .profiles.genes import largest
@@ -83,8 +82,7 @@ class _Sample:
 
     def expressing(self, genes: np.ndarray) -> _Sample:
         """The cells that express any of these genes."""
-        is_chosen = np.isin(np.arange(self.values.shape[1]), genes).astype(np.float32)
-        kept = np.flatnonzero(with_values(self.values, abs(self.values.data)) @ is_chosen)
+        kept = np.flatnonzero(np.diff(take_columns(self.values, genes).indptr))
         _require_two(kept, "cells (rows)")
         if len(kept) == len(self.rows):
             return self
@@ -198,7 +196,7 @@ def _as_they_are(
     cells: _Sample, scaling: Scaling, genes: np.ndarray, all_pairs: bool, n_jobs: int | None
 ) -> Problem:
     """The cells and the genes themselves, each scaled to sum to one. Components serve only R."""
-    values = cells.values[:, genes]
+    values = take_columns(cells.values, genes)
     histograms = as_histograms(values)
     components = fit_components(histograms.astype(np.float32), np.arange(len(genes)), n_jobs)
     mean = spread(components.mean, components.genes, len(genes))

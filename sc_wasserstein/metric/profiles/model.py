@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._matrices import spread, take_columns, unit
+from ...transport._thin_products import times
 from .histograms import as_histograms, enriched
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class ProfileModel:
 
     def scores(self, values: sparse.csr_array) -> np.ndarray:
         """Scaled values of our `genes`, along the components."""
-        return values @ self.projection - self.mean @ self.projection
+        return times(values, self.projection) - self.mean @ self.projection
 
 
 def stack(blocks: Sequence[Profiles]) -> Profiles:
