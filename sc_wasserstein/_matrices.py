@@ -1,4 +1,4 @@
-"""Rows and columns: their lengths, distances and sums; taking them out and putting them back."""
+"""The rows of a matrix: their lengths and distances; taking rows and columns out, and putting them back."""
 
 from __future__ import annotations
 
@@ -76,30 +76,6 @@ def _take_entries(
             new_data[np.uint64(size)], new_indices[np.uint64(size)] = data[entry], place
             size += place >= 0
         new_indptr[row] = size
-
-
-def power_sums(values: sparse.csr_array, weights: np.ndarray | None = None) -> np.ndarray:
-    """For each column, the sums of 1, x and x² over its non-zeros. The rows may have `weights`."""
-    sums = np.zeros((values.shape[1], 3))
-    weights = np.ones(values.shape[0]) if weights is None else weights
-    _add_powers(values.data, values.indices, values.indptr, weights, sums)
-    return sums.T
-
-
-@compiled(_nrt=False)
-def _add_powers(
-    data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, weights: np.ndarray, sums: np.ndarray
-) -> None:
-    for row in range(len(weights)):
-        weight = weights[row]
-        if weight == 0:
-            continue
-        # Unsigned positions spare Numba a check for negative ones, which would double the time.
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            column, value = np.uint64(indices[entry]), data[entry]
-            sums[column, 0] += weight * (value != 0)
-            sums[column, 1] += weight * value
-            sums[column, 2] += weight * value * value
 
 
 def square_block(matrix: Any, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:

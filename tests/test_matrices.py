@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from sc_wasserstein._matrices import power_sums, row_range, squared_distances, take_columns
+from sc_wasserstein._matrices import row_range, squared_distances, take_columns
+from sc_wasserstein._power_sums import power_sums
 
 
 @pytest.fixture

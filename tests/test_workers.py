@@ -70,3 +70,20 @@ def test_the_result_is_the_same_when_a_worker_dies(client, tmp_path):
     assert mark.exists()
     np.testing.assert_array_equal(survived.varp["wsv"], expected.varp["wsv"])
     assert (survived.obsp["wsv_distances"] != expected.obsp["wsv_distances"]).nnz == 0
+
+
+@pytest.mark.parametrize("n_jobs", [2, 3])
+def test_the_caller_is_one_of_the_threads_and_each_task_runs_once(n_jobs):
+    meeting, runs = threading.Barrier(n_jobs, timeout=10), []
+
+    def task(number):
+        if number < n_jobs:
+            meeting.wait()
+        runs.append((number, threading.get_ident()))
+        return number
+
+    assert list(sw.Workers(n_jobs).map(task, range(200))) == list(range(200))
+    numbers, threads = zip(*runs, strict=True)
+    assert sorted(numbers) == list(range(200))
+    assert len(set(threads)) == n_jobs
+    assert threading.get_ident() in threads

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._matrices import power_sums
+from .._power_sums import power_sums
 
 if TYPE_CHECKING:
     from collections.abc import Iterable

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._matrices import power_sums
+from ..._power_sums import power_sums
 from ..._units.record import with_values
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from ..._matrices import only_columns, power_sums
+from ..._matrices import only_columns
+from ..._power_sums import power_sums
 from ..._report import warn
 from ..._units import Units
 from ..._units.detection import LARGEST_LOGARITHM

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._components import BLOCK, N_STEPS, is_small, lanczos_components, leading_components
-from ..._matrices import power_sums, row_range, take_columns
+from ..._matrices import row_range, take_columns
+from ..._power_sums import power_sums
 from ..._units.record import row_totals, with_values
 from ..._workers import Workers, spans
 from ...transport._thin_products import times, transposed_times
