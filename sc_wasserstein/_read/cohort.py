@@ -11,7 +11,7 @@ import pandas as pd
 from .._report import warn
 from ..matching.batches import Batches
 from ..samples.design import DonorDesign
-from ..samples.regression import LEAST_FREEDOM
+from ..samples.regression import LEAST_DONORS, LEAST_FREEDOM
 from .annotation import read_labels, require
 from .batches import read_batches
 
@@ -80,7 +80,7 @@ class Cohort:
         )
         compared = _compared(conditions, condition_key, control, case)
         if n_unknown := conditions.isna().sum():
-            warn(f"{n_unknown} samples have no {condition_key!r}. They are on the map, and in no test.")
+            warn(f"Samples with no {condition_key!r} are on the map, and in no test. There are {n_unknown}.")
         design = DonorDesign.of(pd.Index(compared).get_indexer(conditions), donors, self.batches)
 
         n_controls, n_cases = np.bincount(design.is_case)
@@ -90,7 +90,7 @@ class Cohort:
             f"{compared[1]!r}. A test needs two of each or three pairs, and one more for each further batch. "
             "Leave condition_key out to get the map of samples alone."
         )
-        if min(n_controls, n_cases) < 2:
+        if min(n_controls, n_cases) < LEAST_DONORS:
             raise too_few
         if design.is_confounded:
             raise ValueError(
@@ -100,6 +100,12 @@ class Cohort:
             )
         if design.freedom < LEAST_FREEDOM:
             raise too_few
+        has_side = np.c_[design.is_case, ~design.is_case].T @ design.batches > 0
+        if n_one_sided := (has_side.sum(axis=0) == 1).sum():
+            warn(
+                f"{n_one_sided} of the batches in .obs[{self.batch_key!r}] have only one {condition_key!r}. "
+                "The tests allow for that. The map takes out a batch's mean, and so blurs the condition."
+            )
         return design, [str(label) for label in compared]
 
     def _donors(self, donor_key: str | None) -> np.ndarray:

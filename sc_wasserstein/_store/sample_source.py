@@ -11,6 +11,7 @@ from anndata.utils import make_index_unique
 
 from .._read.coordinates import read_coordinates
 from .._read.matrix import read_expression, read_outside
+from .._report import warn
 from ..matching.batches import Batches
 from ..samples.alignment import aligned, halves_joined
 from ..samples.values import Values
@@ -43,6 +44,11 @@ class FromFit:
         if layer is ... and self.stored.layer is None and self.stored.adata.X is None:
             return None
         expression = self.stored.expression(layer, units)
+        if layer is ... and expression.is_signed and self.stored.units.kind in ("counts", "logarithms"):
+            warn(
+                "The values have been scaled since the fit, so genes get differences of means, and fewer are "
+                "found. For fold changes, pass the layer with the counts, or use adata.raw.to_adata()."
+            )
         if expression.dropped is not None:
             return Values(replace(expression, dropped=None), rows, expression.dropped)
         return Values(expression, rows, read_outside(self.stored.adata, expression))

@@ -32,9 +32,9 @@ def samples(adata: AnnData, *, key: str = "wsv") -> AnnData:
         - `.obsm["X_wsv"]`: up to 50 principal coordinates of those distances.
         - `.obs`: every column that is constant within samples, and `wsv_n_cells`.
         - With a condition, `.layers["shift"]`: the position along the shift that the other donors show.
-        - With pairs, for the sample's donor: `.obs["wsv_response"]`, its shift as a multiple of the other
-          donors'; `.obs["wsv_departure"]`, how far it also moves in a direction of its own, with one for the
-          median donor; and `.obs["wsv_unusual_q"]`, the q-value for being unlike the others in either.
+        - With pairs, for the sample's donor: `.obs["wsv_response"]`, its shift as a multiple of the
+          usual donor's; `.obs["wsv_departure"]`, how far it also moves in a direction of its own, with one
+          for the median donor; and `.obs["wsv_unusual_q"]`, the q-value for being unusual in either.
     """
     record, keys = read_samples(adata, key), Keys.of(key)
     names, cells, var = pd.Index(record["names"]), record["cells"], record["states"].set_index("group")
@@ -81,6 +81,8 @@ def abundance(adata: AnnData, *, key: str = "wsv") -> pd.DataFrame:
           `wsv_shared_state`, and its share of all cells.
         - `effect`, `low`, `high`, `p_value`, `q_value`: the log₂ fold change in abundance, against the states
           that vary least, with its interval and its test.
+        - `share_change`: the log₂ fold change in its plain share of the cells. If that is far from `effect`,
+          many states have changed, and only the differences between their effects are certain.
         - `shift`, `shift_p_value`, `shift_q_value`: the displacement, in standard deviations of the group's
           cells, and its test.
     """

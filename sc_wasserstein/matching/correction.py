@@ -75,15 +75,17 @@ def fit_correction(
     *,
     tolerance: float = 1,
     n_regions: int = N_REGIONS,
+    reweight: bool = True,
 ) -> Correction:
     """Learn the correction. Plans use each batch's first cells, so pass them in no meaningful order.
 
-    `locate` takes the cells' directions to the points between which they are matched.
+    `locate` takes the cells' directions to the points between which they are matched. Unless
+    it may `reweight` the axes, cells only move.
     """
     pairings = batches.pairings(support, PLAN_SIZE)
     # A few cells of another batch cannot say which directions matter for all.
     outside = batches.sizes @ support - (batches.sizes * support).max()
-    strength = outside**2 / (outside**2 + ENOUGH_FOR_WEIGHTS**2)
+    strength = reweight * outside**2 / (outside**2 + ENOUGH_FOR_WEIGHTS**2)
 
     rounds = []
     for _ in progress(range(N_ROUNDS), "Matching batches"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from textwrap import wrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,13 +10,12 @@ import pandas as pd
 from matplotlib.ticker import FuncFormatter
 
 from .. import get
-from .._read.annotation import locate, require
-from .._read.batches import as_names
+from .._read.annotation import as_list, locate, require
 from .._store.keys import Keys
 from .._store.samples import read_samples
 from ._colours import BLUE, GREY, ORANGE
 from ._intervals import draw_intervals
-from ._labels import brief, label_points, name_rows
+from ._labels import LINE, brief, label_points, name_rows
 from ._sample_map import sample_colours
 from ._style import axes, finish, font_size, legend, title
 
@@ -66,7 +66,7 @@ def abundance(
     ax = _draw_samples(ax, samples, params, rows, 100 * np.asarray(samples.X), sizes)
     ax.set_xscale("symlog", linthresh=1, linscale=0.5)
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    ax.set(xlim=(-0.15, 100), xlabel="share of the sample's cells (%)")
+    ax.set(xlim=(-0.15, 100), xlabel="share of the sample's cells (%)" + _reference(samples.var))
     _write_tests(ax, samples.var.iloc[rows], "effect", "q_value", "log₂ FC", params["level"])
     return finish(ax, show)
 
@@ -149,7 +149,7 @@ def gene_shifts(
     ax = draw_intervals(ax, table, "effect", {significant: BLUE, "not significant": GREY})
     effect = "log₂ fold change" if record["genes"]["are_fold_changes"] else "difference of means"
     ax.set_xlabel(f"{effect}\n({level:.0%} interval over {'donors' if params['donor_key'] else 'samples'})")
-    title(ax, f"{group}: {params['case']} against {params['control']}")
+    title(ax, "\n".join(wrap(f"{group}: {params['case']} against {params['control']}", LINE)))
     return finish(ax, show)
 
 
@@ -203,10 +203,18 @@ def donor_responses(
     return finish(ax, show)
 
 
+def _reference(states: pd.DataFrame) -> str:
+    """A line for the axis, where the fold changes are not those of the shares that are drawn."""
+    change = (states["share_change"] - states["effect"]).median()
+    if abs(change) < 0.3:
+        return ""
+    return f"\nFC is against the steadiest states,\nwhose share has a log₂ FC of {_signed(change)}"
+
+
 def _rows(states: pd.DataFrame, groups: str | Iterable[str] | None, q_value: str, level: float) -> np.ndarray:
     """The positions of the states to show."""
     if groups is not None:
-        return locate(as_names(groups), states.index, "group")
+        return locate([str(group) for group in as_list(groups)], states.index, "group")
 
     def lineage(name: str) -> set[str]:
         return {name} | lineage(states.at[name, "within"]) if name in states.index and name else set()
@@ -228,6 +236,11 @@ def _draw_samples(
         params["condition_key"], samples.obs.columns, "column that is constant within samples and is called"
     )
     conditions = samples.obs[params["condition_key"]].astype(str).to_numpy()
+    if not {params["control"], params["case"]}.intersection(conditions):
+        raise ValueError(
+            f"No sample is labelled {params['control']!r} or {params['case']!r} any more. "
+            "If the labels were renamed, run sw.tl.compare_samples again."
+        )
     colours = {
         str(label): colour
         for label, colour in sample_colours(samples, params["condition_key"], params).items()
@@ -235,7 +248,8 @@ def _draw_samples(
     n_cells = np.broadcast_to(n_cells, values.shape)[:, rows]
     weights = (n_cells / n_cells.mean(axis=0).clip(1)).clip(0.1, 2)
 
-    ax = axes(ax, height=0.8 + 0.24 * len(rows))
+    longest = max(len(brief(name)) for name in samples.var_names[rows])
+    ax = axes(ax, height=1 + 0.24 * len(rows), n_columns=1 + max(longest - 16, 0) / 40)
     for row in range(0, len(rows), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
     for label, offset in ((params["control"], -0.2), (params["case"], 0.2)):
@@ -249,7 +263,7 @@ def _draw_samples(
             means = np.ma.average(np.ma.masked_invalid(x), axis=0, weights=weights[chosen])
             ax.vlines(means, middles - 0.18, middles + 0.18, color="black", linewidth=0.7)
     name_rows(ax, samples.var_names[rows])
-    legend(ax)
+    legend(ax, ncols=1)
     return ax
 
 
@@ -257,7 +271,7 @@ def _write_tests(ax: Axes, states: pd.DataFrame, effect: str, q_value: str, name
     """The effect and the q-value to the right of each row, in bold where that is significant."""
     size = font_size(ax)
     lines = [(-0.5, name, "q", "normal", "bottom")] + [
-        (row, f"{value:z.1f}".replace("-", "−"), _short(q), "bold" if q < 1 - level else "normal", "center")
+        (row, _signed(value), _short(q), "bold" if q < 1 - level else "normal", "center")
         for row, (value, q) in enumerate(states[[effect, q_value]].to_numpy())
         if not np.isnan(q)
     ]
@@ -275,6 +289,10 @@ def _write_tests(ax: Axes, states: pd.DataFrame, effect: str, q_value: str, name
                 weight=weight,
                 annotation_clip=False,
             )
+
+
+def _signed(value: float) -> str:
+    return f"{value:z.1f}".replace("-", "−")
 
 
 def _short(q_value: float) -> str:

@@ -25,11 +25,11 @@ LARGER = 1.15
 MAGNIFICATION = 1.5
 
 
-def axes(ax: Axes | None, height: float) -> Axes:
-    """The user's axes, or new ones in a figure one column wide and `height` inches high."""
+def axes(ax: Axes | None, height: float, n_columns: float = 1) -> Axes:
+    """The user's axes, or new ones in a figure so many columns wide and `height` inches high."""
     if ax is None:
         dpi = MAGNIFICATION * plt.rcParams["figure.dpi"]
-        _, ax = plt.subplots(figsize=(COLUMN, min(height, PAGE)), dpi=dpi, layout="constrained")
+        _, ax = plt.subplots(figsize=(n_columns * COLUMN, min(height, PAGE)), dpi=dpi, layout="constrained")
     size = font_size(ax)
     ax.tick_params(which="both", labelsize=size, pad=size / 3)
     ax.tick_params(length=size / 3)
@@ -61,7 +61,6 @@ def legend(ax: Axes, **options: Any) -> Legend:
     return ax.legend(
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
-        ncols=2 if n_entries == 4 else 3,
         fontsize=font_size(ax),
         frameon=False,
         borderaxespad=0,
@@ -69,7 +68,7 @@ def legend(ax: Axes, **options: Any) -> Legend:
         handlelength=1.2,
         handletextpad=0.4,
         labelspacing=0.2,
-        **options,
+        **{"ncols": 2 if n_entries == 4 else 3} | options,
     )
 
 

@@ -41,18 +41,19 @@ class Comparison:
     @classmethod
     def of(cls, design: DonorDesign, samples: Tangents, states: States, level: float) -> Comparison:
         arms, weights = samples.pooled(design.pooling), states.priorities
-        abundance = fold_changes(design, arms.cells, steady_sizes(arms.leaf_cells)[:, None], level)
+        steady, totals = steady_sizes(arms.leaf_cells), arms.leaf_cells.sum(axis=1)
+        abundance = fold_changes(design, arms.cells, steady[:, None], level)
+        of_shares = fold_changes(design, arms.cells, totals[:, None], level)
         gaps, shifts = abundance.pop("gap"), Shifts.of(design, arms)
         of_abundance, of_shift = abundance["p_value"], shifts.p_values
-        shift_q, shift_from = (
-            q_values(of_shift, weights),
-            clearest_states(states, shifts.vectors, of_shift),
-        )
+        shift_q = q_values(of_shift, weights, move_together=True)  # a donor's offset is in all its states
+        shift_from = clearest_states(states, shifts.vectors, of_shift)
         by_donor = responses(design, shifts, arms, states.main)
         return cls(
             states={
                 **abundance,
                 "q_value": q_values(of_abundance, weights),
+                "share_change": of_shares["effect"],
                 "shift": shifts.lengths,
                 "shift_p_value": of_shift,
                 "shift_q_value": shift_q,

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
+#: A sample of this many cells counts half. A batch's mean is shrunk as by this many samples at the centre.
+SMALL_SAMPLE, BATCH_PRIOR = 100, 0.5
+
 
 @dataclass(frozen=True)
 class DonorDesign:
@@ -69,20 +72,26 @@ class DonorDesign:
 
     @property
     def donor_of_samples(self) -> np.ndarray:
-        """Each sample's row among the donors, or −1 if it takes no part."""
-        membership = abs(self.contrasts) @ self.pooling
-        return (np.arange(1, len(self.nuisance) + 1) @ membership).astype(int) - 1
+        """Each sample's row among the donors. A sample that takes no part has the row after the last."""
+        membership = (abs(self.contrasts) @ self.pooling).toarray()
+        return np.where(membership.any(axis=0), membership.argmax(axis=0), len(membership))
 
 
 def within_batches(vectors: np.ndarray, batches: np.ndarray) -> np.ndarray:
-    """The samples' vectors, less the mean of their batch. `batches` counts their cells by batch.
+    """The samples' vectors, less the posterior mean of their batch. `batches` counts their cells by batch.
 
-    A sample alone in its batch would be left with nothing, so it stays.
+    A batch of one or two samples keeps part of its mean, or they would be left with nothing but noise.
     """
-    shares = batches / batches.sum(axis=1, keepdims=True)
-    basis = linalg.orth(shares * ((batches > 0).sum(axis=0) > 1))
-    centred = vectors - vectors.mean(axis=0)
-    return centred - basis @ (basis.T @ centred)
+    weights, shares = trust_in(batches.sum(axis=1)), batches / batches.sum(axis=1, keepdims=True)
+    centred = vectors - np.average(vectors, axis=0, weights=weights)
+    weighted = shares.T * weights
+    precision = weighted @ shares + BATCH_PRIOR * weights.mean() * np.eye(len(weighted))
+    return centred - shares @ np.linalg.solve(precision, weighted @ centred)
+
+
+def trust_in(n_cells: np.ndarray) -> np.ndarray:
+    """How far samples of these sizes count in what describes the whole cohort."""
+    return n_cells / (n_cells + SMALL_SAMPLE)
 
 
 def _ratio(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

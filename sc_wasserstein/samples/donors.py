@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from .tangents import Tangents
 
 COLUMNS = ("response", "departure", "unusual_q")
+#: Where the median response is lower, the donors share too little for it to be the unit.
+LEAST_RESPONSE = 0.2
 
 
 def positions(design: DonorDesign, shifts: Shifts, samples: Tangents) -> np.ndarray:
@@ -63,7 +65,12 @@ def _compare(own: np.ndarray, others: np.ndarray, weights: np.ndarray) -> tuple[
     in_size = 2 * special.stdtr(freedom, -abs(_against_others(response, 1 / precision)))
     in_direction = special.stdtr(freedom, -_against_others(np.log(departure), np.zeros(len(departure))))
     p_values = np.minimum(2 * np.minimum(in_size, in_direction), 1)
-    return response, departure / np.median(departure), q_values(p_values)
+    # Noise in the others' shift shrinks every response alike.
+    return (
+        response / max(np.median(response), LEAST_RESPONSE),
+        departure / np.median(departure),
+        q_values(p_values),
+    )
 
 
 def _against_others(values: np.ndarray, noise: np.ndarray) -> np.ndarray:

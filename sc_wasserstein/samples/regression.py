@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 #: Fewer degrees of freedom than this show nothing of how donors vary.
 LEAST_FREEDOM = 2
+#: On each side. With one, the condition could not be told from that donor.
+LEAST_DONORS = 2
 #: Pairs and single samples vary differently. Each kind leans on the other as on this many donors of its own.
 BORROWED = 2
 COLUMNS = ("effect", "low", "high", "p_value")
@@ -44,7 +46,9 @@ class Regression:
         contrast = _without_nuisance(design.effect, weights, nuisance, inverse)
         freedom = (weights > 0).sum(axis=1) - np.rint((inverse * gram).sum(axis=(1, 2))) - 1
         is_confounded = np.vecdot(weights, contrast**2) <= 1e-8 * weights.sum(axis=1)
-        return cls(weights, nuisance, inverse, contrast, np.where(is_confounded, 0, freedom))
+        by_side = (weights > 0) @ abs(design.contrasts) @ np.c_[design.is_case, ~design.is_case]
+        is_testable = ~is_confounded & (by_side.min(axis=1) >= LEAST_DONORS)
+        return cls(weights, nuisance, inverse, contrast, np.where(is_testable, freedom, 0))
 
     @property
     def coefficients(self) -> np.ndarray:

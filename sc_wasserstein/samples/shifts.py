@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from .design import DonorDesign
     from .tangents import Tangents
 
+#: A vector up to this many times as long as the median donor's is usual.
+USUAL_RANGE = 1.5
+
 
 @dataclass(frozen=True)
 class Shifts:
@@ -45,7 +48,8 @@ class Shifts:
     @property
     def p_values(self) -> np.ndarray:
         roots = np.sqrt(self.fit.weights)
-        values, contrasts = self.fit.adjusted(self.values) * roots, unit(self.fit.contrast * roots)
+        adjusted, contrasts = self.fit.adjusted(self.values), unit(self.fit.contrast * roots)
+        values = self.fit.adjusted(adjusted * _restraint(adjusted * roots, contrasts)) * roots
         p_values = np.full(len(roots), np.nan)
         for state in np.flatnonzero(self.fit.freedom >= LEAST_FREEDOM):
             p_values[state] = rotation_test(values[:, state].T, contrasts[state], self.fit.freedom[state] + 1)
@@ -58,6 +62,17 @@ class Shifts:
         leverage = of_nuisance + fit.coefficients * fit.contrast
         influence = fit.coefficients / (1 - leverage).clip(1e-3) * fit.residuals(self.values)
         return fit.effect(self.values)[..., None] - influence
+
+
+def _restraint(values: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+    """Factors that shorten a donor's vector towards the usual length, as far as it has more say than most.
+
+    Donors' tails are heavy, so an odd one on the smaller side would pass for the condition.
+    """
+    lengths = np.ma.masked_equal(np.linalg.norm(values, axis=0), 0)
+    excess = np.maximum(lengths / np.ma.median(lengths, axis=1, keepdims=True) / USUAL_RANGE, 1).filled(1)
+    say = np.maximum(lengths.count(axis=1, keepdims=True) * contrasts**2, 1)
+    return excess ** (1 / say - 1)
 
 
 def rotation_test(values: np.ndarray, contrast: np.ndarray, n_free: int) -> float:
@@ -88,7 +103,8 @@ def _chance_of_positive(weights: np.ndarray) -> float:
     point = brentq(
         lambda s: np.sum(weights / (1 - 2 * s * weights)), inside / weights.min(), inside / weights.max()
     )
-    point = point if abs(point) > 1e-3 else 1e-3  # the formula is 0 / 0 at the mean
-    root = np.sign(point) * np.sqrt(abs(np.log1p(-2 * point * weights).sum()))
     standardised = point * np.sqrt(2) * np.linalg.norm(weights / (1 - 2 * point * weights))
+    if abs(standardised) < 1e-3:  # the formula is 0 / 0 at the mean, and this is its limit
+        return float(0.5 - np.sum(unit(weights[None]) ** 3) / (3 * np.sqrt(np.pi)))
+    root = np.sign(point) * np.sqrt(abs(np.log1p(-2 * point * weights).sum()))
     return float(special.ndtr(-root - np.log(standardised / root) / root).clip(1e-300))

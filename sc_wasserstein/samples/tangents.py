@@ -11,7 +11,7 @@ from scipy import sparse
 from .._components import leading_eigenpairs
 from .._matrices import squared_distances, unit
 from ..matching.batches import Batches
-from .design import within_batches
+from .design import trust_in, within_batches
 
 if TYPE_CHECKING:
     from .states import States
@@ -73,9 +73,11 @@ def sample_map(tangents: Tangents, states: States, batches: np.ndarray) -> tuple
 
     distances = np.sqrt(squared_distances(directions, directions))
     np.fill_diagonal(distances, 0)
-    centred = directions - directions.mean(axis=0)
-    variances, axes = leading_eigenpairs(centred @ centred.T, N_COORDINATES)
-    return (distances + distances.T) / 2, axes * np.sqrt(variances)
+    weights = trust_in(sizes)
+    centred = directions - np.average(directions, axis=0, weights=weights)
+    weighted = np.sqrt(weights)[:, None] * centred
+    variances, scores = leading_eigenpairs(weighted @ weighted.T, N_COORDINATES)
+    return (distances + distances.T) / 2, centred @ weighted.T @ scores / np.sqrt(variances)
 
 
 def _whitened(displacements: np.ndarray) -> np.ndarray:

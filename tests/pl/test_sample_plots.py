@@ -86,3 +86,25 @@ def test_the_genes_and_the_unusual_donor_are_shown(adata):
 def test_plots_are_fit_for_print(adata, assert_fit_for_print):
     plots = [sw.pl.sample_map, sw.pl.sample_distances, sw.pl.abundance, sw.pl.shifts, sw.pl.donor_responses]
     assert_fit_for_print([*(partial(plot, adata) for plot in plots), partial(sw.pl.gene_shifts, adata, "A")])
+
+
+def test_long_names_and_numbers_leave_the_panel_its_room():
+    adata = cohort(mass={"A": 10})
+    adata.obs["status"] = adata.obs["status"].replace(
+        {"healthy": "healthy control", "ill": "severe infection"}
+    )
+    adata.obs["type"] = adata.obs["type"].replace({"A": "CD14+ classical monocytes, activated", "B": "3"})
+    design = DESIGN | {"control": "healthy control"}
+    sw.tl.compare_samples(adata, **design, use_rep="X_true", groupby="type")
+    for plot in (sw.pl.abundance, sw.pl.shifts, sw.pl.gene_shifts):
+        ax = plot(adata, show=False)
+        ax.figure.canvas.draw()
+        assert ax.bbox.width / ax.figure.dpi > 1.2
+        assert not any(
+            text.get_window_extent().overlaps(ax.get_legend().get_window_extent()) for text in ax.texts
+        )
+    assert "steadiest states" in sw.pl.abundance(adata, [3], show=False).get_xlabel()
+
+    adata.obs["status"] = adata.obs["status"].str.upper()
+    with pytest.raises(ValueError, match="renamed"):
+        sw.pl.abundance(adata, show=False)

@@ -57,6 +57,30 @@ def test_the_rotation_test_is_uniform_however_the_directions_vary(n_donors, n_di
     assert 0.002 < np.mean(p_values < 0.01) < 0.02
 
 
+def test_the_rotation_test_has_no_gap_where_the_statistic_is_at_its_mean():
+    spreads = np.diag(np.geomspace(1, 0.1, 30))
+    angles = np.linspace(0, np.pi / 2, 3000)
+    contrasts = np.outer(np.cos(angles), np.eye(30)[0]) + np.outer(np.sin(angles), np.eye(30)[-1])
+    p_values = np.array([rotation_test(spreads, contrast, 30) for contrast in contrasts])
+    assert -1e-4 < np.diff(p_values).min() <= np.diff(p_values).max() < 0.02
+
+
+@pytest.mark.parametrize(("n_cases", "n_donors"), [(2, 4), (3, 6), (3, 40), (20, 40)])
+def test_shifts_reject_at_their_level_when_some_donors_are_odd(n_cases, n_donors):
+    rng, donors = np.random.default_rng(0), np.arange(n_donors)
+    design = DonorDesign.of((donors < n_cases).astype(int), donors, np.ones((n_donors, 1)))
+    values = rng.normal(size=(10, 1500, n_donors)) / np.sqrt(rng.chisquare(3, (1500, n_donors)))
+    p_values = Shifts(Regression.of(design, np.ones((1500, n_donors))), values).p_values
+    assert np.mean(p_values < 0.05) < 0.065
+    assert np.mean(p_values < 0.005) < 0.012
+
+
+def test_a_quantity_that_one_case_has_is_not_tested():
+    values, noise = np.random.default_rng(0).normal(size=(12, 1)), np.ones((12, 1))
+    noise[3::2] = np.inf
+    assert np.isnan(moderated_test(design_of(12), values, noise, 0.95)["p_value"]).all()
+
+
 def test_in_one_direction_the_rotation_test_is_students():
     values = np.r_[9, np.random.default_rng(0).normal(size=8)]
     student = 2 * stats.t.sf(values[0] / np.sqrt(np.mean(values[1:] ** 2)), 8)
@@ -118,6 +142,10 @@ def test_equal_weights_give_benjamini_and_hochberg():
     p_values = np.random.default_rng(0).beta(0.3, 1, 50)
     found = q_values(np.r_[p_values, np.nan], np.full(51, 3.0))
     assert_allclose(found, np.r_[stats.false_discovery_control(p_values), np.nan])
+
+
+def test_findings_that_move_together_count_as_their_root():
+    assert_allclose(q_values(np.full(16, 0.01), move_together=True), 0.04)
 
 
 def test_the_tree_is_wards():

@@ -47,7 +47,7 @@ def test_a_depleted_type_is_told_from_a_shifted_one(fit, options):
     adata = compared(fit, **options)
     abundance, shift = found(adata, "abundance"), found(adata, "shift")
     assert min(abundance["B"], shift["C"]) > 0.9
-    assert max(abundance.drop("B").max(), shift.drop("C").max()) < 0.15
+    assert max(abundance.drop("B").mean(), shift.drop("C").mean()) < 0.08
     assert adata.obs.loc[adata.obs["type"] == "B", "wsv_abundance"].median() == pytest.approx(-2, abs=0.5)
     assert adata.uns["wsv_samples"]["p_value"] < 1e-4
 
@@ -59,6 +59,28 @@ def test_a_type_that_only_the_ill_have_is_abundance_however_rare():
     assert found(adata, "abundance")["rare"] > 0.9
     assert found(adata, "abundance").drop("rare").max() < 0.15
     assert adata.obs.loc[adata.obs["type"] == "rare", "wsv_abundance"].median() > 1.5
+
+
+@pytest.mark.parametrize("options", [{}, {"use_rep": "X_true"}])
+def test_a_type_that_replaces_its_kin_is_abundance(options):
+    adata = cohort(samples_of(12, n_cells=400))
+    kin = np.flatnonzero(adata.obs["type"] == "B")
+    adata.obsm["X_true"][kin] -= 0.5 * np.subtract(*(_centre(adata, name) for name in "BA"))
+    is_rarer = adata.obs["type"] == np.where(adata.obs["status"] == "ill", "A", "B")
+    adata = adata[~is_rarer | (np.arange(adata.n_obs) % 10 == 0)].copy()
+    adata = compared(adata if options else fitted(adata), **options)
+    effects = adata.obs.groupby("type", observed=True)["wsv_abundance"].median()
+    assert_allclose(effects[["A", "B"]], [-3.3, 3.3], atol=0.7)
+
+
+def _centre(adata, name):
+    return adata.obsm["X_true"][(adata.obs["type"] == name).to_numpy()].mean(axis=0)
+
+
+def test_plain_shares_fall_when_another_type_grows_and_effects_do_not():
+    table = sw.get.abundance(compared(cohort(mass={"A": 10}), **LABELLED)).set_index("group")
+    assert_allclose(table.loc[["A", "B", "C", "D"], "effect"], np.log2([10, 1, 1, 1]), atol=0.5)
+    assert_allclose(table["effect"] - table["share_change"], np.log2(3.7), atol=0.3)
 
 
 def test_states_are_nested_and_named_by_their_markers(result):
@@ -128,7 +150,7 @@ def test_shuffled_statuses_reject_at_the_level(n_samples, n_deals):
 def test_depth_and_small_samples_are_no_effect():
     samples = samples_of(20, paired=True, n_cells=np.tile([200, 30], 10))
     with pytest.warns(sw.DataWarning, match=r"cases have 0\.\d+ times as many genes"):
-        adata = compared(fitted(cohort(samples, depth=0.4)), donor_key="donor")
+        adata = compared(fitted(cohort(samples, depth=0.4)), donor_key="donor", groupby="type")
     assert adata.uns["wsv_samples"]["p_value"] > 0.05
     assert (sw.get.gene_shifts(adata)["q_value"] < 0.05).sum() <= 2
 
@@ -180,13 +202,39 @@ def test_samples_of_a_few_cells_count_for_less():
     assert np.std(genes_of(with_tiny, "A")["effect"] - genes_of(without, "A")["effect"]) < 0.06
 
 
+def test_samples_of_a_few_cells_hardly_move_the_others_on_the_map():
+    samples = samples_of(15, n_cells=[400] * 12 + [3] * 3)
+    adata, large = cohort(samples), samples.index[:12]
+    maps = (
+        sw.get.samples(compared(cells, **LABELLED))[large].obsp["wsv"]
+        for cells in (adata, adata[adata.obs["sample"].isin(large)])
+    )
+    assert_allclose(*maps, atol=0.1)
+
+
+def test_a_small_batch_of_one_condition_leans_to_that_condition():
+    adata = cohort(shift=dict.fromkeys("ABCD", 4))
+    adata.obs["run"] = adata.obs["sample"].isin(["s1", "s3"])
+    with pytest.warns(sw.DataWarning, match="1 of the batches .* have only one 'status'"):
+        samples = sw.get.samples(compared(adata, **LABELLED, batch_key="run"))
+    to_others = pd.Series(samples.obsp["wsv"][samples.obs_names.get_loc("s1")], samples.obs_names).drop("s1")
+    by_status = to_others.groupby(samples.obs["status"], observed=True).mean()
+    assert by_status["ill"] < by_status["healthy"] - 0.1
+
+
+def test_a_weak_response_that_all_share_is_near_one_in_each_donor():
+    adata = cohort(samples_of(10, paired=True, n_cells=60), shift=dict.fromkeys("ABCD", 1.4))
+    responses = sw.get.samples(compared(adata, **LABELLED, donor_key="donor")).obs["wsv_response"]
+    assert responses.mean() == pytest.approx(1, abs=0.2)
+
+
 def test_a_donor_who_does_not_respond_is_singled_out():
     samples = samples_of(16, paired=True, n_cells=[150] * 14 + [15] * 2)
     samples["dose"] = np.where(samples["donor"] == "d2", 0, 1)
     adata = compared(cohort(samples, shift=dict.fromkeys("ABCD", 2.5)), **LABELLED, donor_key="donor")
     donors = sw.get.samples(adata).obs.groupby("donor").first()
     assert list(donors.index[donors["wsv_unusual_q"] < 0.05]) == ["d2"]
-    assert_allclose(donors["wsv_response"], np.where(donors.index == "d2", 0, 8 / 7), atol=0.25)
+    assert_allclose(donors["wsv_response"], np.where(donors.index == "d2", 0, 1), atol=0.25)
 
 
 def test_a_third_condition_is_on_the_map_and_in_no_test(fit):
@@ -223,7 +271,8 @@ def test_logarithms_give_the_results_of_counts_and_other_values_differences(fit)
 
     logged.X = logged.X.toarray() - 1
     means = logged[logged.obs["type"] == "C"].to_df().groupby(logged.obs["status"]).mean()
-    signed = compared(logged, groupby="type")
+    with pytest.warns(sw.DataWarning, match="scaled since the fit"):
+        signed = compared(logged, groupby="type")
     assert_allclose(genes_of(signed, "C")["effect"], means.loc["ill"] - means.loc["healthy"], atol=0.15)
     assert found(signed, "shift")["C"] == 1
 
