@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .design import ratio
 from .regression import moderated_test
 
 if TYPE_CHECKING:
@@ -23,19 +24,14 @@ def steady_sizes(counts: np.ndarray, is_measured: np.ndarray | bool = True) -> n
     Shares of a total all fall when one rises. Against the steady columns, only that one changes.
     """
     is_measured, totals = np.broadcast_to(is_measured, counts.shape).astype(float), counts.sum(axis=0)
-    sizes = counts.sum(axis=1)
-    variances = 1 + len(counts) / totals.clip(1e-100)  # at first, no column is trusted for being large
+    sizes, squares = counts.sum(axis=1), np.square(counts)
+    variances = 1 + ratio(len(counts), totals)  # at first, no column is trusted for being large
     for _ in range(N_ROUNDS):
-        relative, weights = counts * ((sizes @ is_measured) / totals.clip(1e-100)), (totals > 0) / variances
-        sizes = relative @ weights / (is_measured @ weights).clip(1e-100)
-        # The mean of (count / expected − 1)², in which a row weighs as much as its size.
-        squares = (
-            (1 / sizes.clip(1e-100))
-            @ np.square(counts)
-            * (sizes @ is_measured)
-            / np.square(totals.clip(1e-100))
-        )
-        variances = (squares - 1).clip(0) + LEAST_DISPERSION
+        inverse_rates, weights = ratio(sizes @ is_measured, totals), (totals > 0) / variances
+        sizes = ratio(counts @ (inverse_rates * weights), is_measured @ weights)
+        # The mean of (count / expected)², in which a row weighs as much as its size.
+        mean_squares = ratio(ratio(1, sizes) @ squares * ratio(sizes @ is_measured, totals), totals)
+        variances = (mean_squares - 1).clip(0) + LEAST_DISPERSION
     return sizes
 
 

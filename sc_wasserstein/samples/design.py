@@ -48,9 +48,9 @@ class DonorDesign:
 
         So a batch or a donor that lacks a state or a gene has no say in its fold change.
         """
-        expected = sizes * (self.batches @ _ratio(self.batches.T @ counts, self.batches.T @ sizes))
+        expected = sizes * (self.batches @ ratio(self.batches.T @ counts, self.batches.T @ sizes))
         pairs = abs(self.contrasts[self.is_paired])
-        return expected * (1 + pairs.T @ (_ratio(pairs @ counts, pairs @ expected) - 1))
+        return expected * (1 + pairs.T @ (ratio(pairs @ counts, pairs @ expected) - 1))
 
     @property
     def effect(self) -> np.ndarray:
@@ -94,5 +94,6 @@ def trust_in(n_cells: np.ndarray) -> np.ndarray:
     return n_cells / (n_cells + SMALL_SAMPLE)
 
 
-def _ratio(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return counts / sizes.clip(1e-100)
+def ratio(numerator: np.ndarray | float, denominator: np.ndarray) -> np.ndarray:
+    """Of counts and sizes, which may be zero. Nothing over nothing is zero."""
+    return numerator / denominator.clip(1e-100)

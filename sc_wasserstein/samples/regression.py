@@ -93,12 +93,12 @@ def moderated_test(
     by_donor, noise = (design.contrasts @ values).T, (abs(design.contrasts) @ noise).T
     blocks = spans(len(noise), max(2**17 // (len(design.nuisance) + design.nuisance.shape[1] ** 2), 1))
     estimates = [_estimate(design, by_donor[rows].copy(), noise[rows].copy()) for rows in blocks]
-    estimated = np.hstack([np.empty((4, 0)), *estimates])
-    is_tested = estimated[-1] >= LEAST_FREEDOM
+    effect, sampling, scatter, freedom = np.hstack([np.empty((4, 0)), *estimates])
+    is_tested = freedom >= LEAST_FREEDOM
     columns = np.full((len(COLUMNS), len(noise)), np.nan)
     if is_tested.any():
-        effect, sampling, scatter, freedom = estimated[:, is_tested]
-        errors = Errors.fit(scatter, sampling, freedom)
+        effect = effect[is_tested]
+        errors = Errors.fit(scatter[is_tested], sampling[is_tested], freedom[is_tested])
         margin, p_value = errors.margin(level), errors.chance_beyond(abs(effect))
         columns[:, is_tested] = effect, effect - margin, effect + margin, p_value
     return dict(zip(COLUMNS, columns, strict=True))

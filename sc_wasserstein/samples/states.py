@@ -107,13 +107,13 @@ def _ward_cuts(places: np.ndarray, parts: Batches, n_groups: list[int]) -> np.nd
 
 def _numbered(cuts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """One number for each distinct set of leaves: the main scale's first, and kin together."""
-    cells = np.array([np.bincount(cut, sizes)[cut] for cut in cuts])
-    leaves = np.lexsort([key for cut, n in zip(cuts[::-1], cells[::-1], strict=True) for key in (cut, -n)])
+    # Leaves are listed along the tree, with the larger branch first. The last key counts most.
+    keys = [key for cut in cuts[::-1] for key in (cut, -np.bincount(cut, sizes)[cut])]
+    leaves = np.lexsort(keys)
     numbers: dict[bytes, int] = {}
     paths = np.empty_like(cuts)
     for scale in dict.fromkeys([MAIN_SCALE, *range(len(cuts))]):
         for leaf in leaves:
-            paths[scale, leaf] = numbers.setdefault(
-                (cuts[scale] == cuts[scale, leaf]).tobytes(), len(numbers)
-            )
+            members = (cuts[scale] == cuts[scale, leaf]).tobytes()
+            paths[scale, leaf] = numbers.setdefault(members, len(numbers))
     return paths
