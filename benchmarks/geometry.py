@@ -272,7 +272,7 @@ def speed():
     NumPy takes correlations in double precision unless it is told otherwise, which is quicker.
     """
     rows = {}
-    for name in ("pbmc3k", "kang2018_large"):
+    for name in ("pbmc3k", "baron2016_human", "kang2018", "kang2018_large"):
         counts = read(name)
         jobs = {
             "singular_vectors": sw.tl.singular_vectors,

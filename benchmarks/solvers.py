@@ -15,16 +15,16 @@ The data are read from the folder in SC_WASSERSTEIN_DATA.
 `pbmc`, `kang` and `zhao` need wsingular, unless they run `--alone`. Give it an environment of its own, and
 run the others without it, as POT imports torch wherever it finds it:
 
-    pip install . torch seaborn networkx && pip install --no-deps wsingular
+    pip install . torch opt-einsum seaborn networkx && pip install --no-deps wsingular
 """
 
 import argparse
 import os
 import subprocess
 import sys
-import time
 import warnings
 from contextlib import suppress
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -136,28 +136,32 @@ def report_baseline(name, time_per_pair, sides, seconds, sweeps, its_sweeps):
     )
 
 
-def wsingular_per_pair(histograms, cost):
+def wsingular_per_pair(histograms, cost, opt_einsum):
     """Time its own `sinkhorn_map` on the rows that it solves in a batch of the usual size.
 
-    Shorter batches are slower for each pair, so a small block of all pairs would flatter us.
+    Shorter batches are slower for each pair, so a small block of all pairs would flatter us. It does not
+    install opt-einsum, with which torch finds a far quicker order for the products in POT's Sinkhorn.
     """
     import torch
     from wsingular import distance
 
     smooth = histograms[np.random.default_rng(0).permutation(len(histograms))[:BATCH]] + PSEUDOCOUNT
-    tensors = (torch.tensor(array).float() for array in (smooth / smooth.sum(axis=1, keepdims=True), cost))
-    rows = range(BATCH - 2, BATCH)
+    tensors = [torch.tensor(array).float() for array in (smooth / smooth.sum(axis=1, keepdims=True), cost)]
 
-    def last_rows(stop):  # its first `range` is the loop over rows
-        return next(remaining, None) or range(stop)
+    def solve(rows):
+        remaining = iter([rows])
 
-    remaining = iter([rows])
-    # It ends by asserting that no divergence is negative, which the rows left out would break.
-    with mock.patch.object(distance, "range", last_rows, create=True):
-        start = time.perf_counter()
-        with suppress(AssertionError):
+        def chosen_rows(stop):  # its first `range` is the loop over rows
+            return next(remaining, None) or range(stop)
+
+        # It ends by asserting that no divergence is negative, which the rows left out would break.
+        with mock.patch.object(distance, "range", chosen_rows, create=True), suppress(AssertionError):
             distance.sinkhorn_map(*tensors, EPSILON, torch.float32, "cpu")
-        return (time.perf_counter() - start) / sum(row + 1 for row in rows)
+
+    with torch.backends.opt_einsum.flags(enabled=opt_einsum):
+        solve(range(2))  # to warm up
+        rows = range(BATCH - (8 if opt_einsum else 2), BATCH)
+        return timed(solve, rows) / sum(row + 1 for row in rows)
 
 
 def numpy_per_pair(histograms, cost):
@@ -190,7 +194,9 @@ def emd2_per_pair(histograms, cost):
 
 def beside_wsingular(sides, seconds, sweeps):
     report_residuals(sides, pot_divergence, PAPER_SINKHORN["tau"], 60)
-    report_baseline("wsingular", wsingular_per_pair, sides, seconds, sweeps, SWEEPS)
+    for name, opt_einsum in (("wsingular with opt-einsum", True), ("wsingular as installed", False)):
+        per_pair = partial(wsingular_per_pair, opt_einsum=opt_einsum)
+        report_baseline(name, per_pair, sides, seconds, sweeps, SWEEPS)
     report_baseline("batched NumPy", numpy_per_pair, sides, seconds, sweeps, SWEEPS)
 
 
