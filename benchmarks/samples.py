@@ -198,7 +198,7 @@ def shares_found(adata, cell_type, tests):
 
 def planted():
     cells, tables = patients(), {}
-    for seed, cell_type in enumerate(4 * TYPES):
+    for seed, cell_type in enumerate(2 * TYPES):
         for change in ("nothing", "depleted", "shifted"):
             adata = changed(with_random_status(cells, seed), change, cell_type)
             tests = q_values(adata, batch_key="batch")
@@ -264,7 +264,7 @@ def genes():
 def shuffled():
     """The share of p-values under 0.05, and of shuffles with any finding."""
     cells, tables = fitted(patients()), {}
-    for case, n_a_side, n_shuffles in (("15 a side", None, 100), ("three a side", 3, 300)):
+    for case, n_a_side, n_shuffles in (("15 a side", None, 100), ("three a side", 3, 200)):
         rates = []
         for seed in range(n_shuffles):
             adata = with_random_status(cells, seed, n_a_side)
