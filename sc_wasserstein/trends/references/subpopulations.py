@@ -141,7 +141,7 @@ class MatchedBaseline:
     #: One step of a random walk between the clusters.
     walk: np.ndarray
 
-    @property
+    @cached_property
     def spread(self) -> np.ndarray:
         """Clusters by clusters: where a mass ends up if it is evened out over those that touch."""
         return matrix_power(self.walk, GROWTH_STEPS)
